@@ -1,0 +1,1 @@
+"""The benchmark harness. Its interface is `run.py`, `pape-bench` and `pape-report`."""

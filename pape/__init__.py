@@ -1,0 +1,1 @@
+"""Estimate a classifier's performance without labels."""
