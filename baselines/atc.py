@@ -1,0 +1,36 @@
+"""Average thresholded confidence (Garg et al., 2022)."""
+
+import numpy as np
+
+from pape.estimator import Estimator
+from pape.metrics import Metric, evaluate
+from pape.result import Result
+from pape.rows import Floats, Reference, Rows
+
+
+def threshold_for_share(confidences: Floats, share: float) -> float:
+    """The value that this share of the confidences reaches."""
+    ascending = np.append(np.sort(confidences), np.inf)
+    return float(ascending[int((1 - share) * len(confidences))])
+
+
+class ATC(Estimator):
+    """The share of confidences above the threshold at which the reference's share equals its metric."""
+
+    @classmethod
+    def supports(cls, metric: Metric) -> bool:
+        return (metric.low, metric.high) == (0, 1)
+
+    def _fit(self, reference: Reference) -> None:
+        self._thresholds = {
+            name: np.nan if np.isnan(value) else threshold_for_share(reference.confidences, value)
+            for name, value in evaluate(self.metrics_, reference, reference.labels).items()
+        }
+
+    def _estimate(self, chunk: Rows) -> Result:
+        return self._result(
+            {
+                name: np.nan if np.isnan(threshold) else float(np.mean(chunk.confidences >= threshold))
+                for name, threshold in self._thresholds.items()
+            }
+        )

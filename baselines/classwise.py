@@ -1,0 +1,41 @@
+"""The base of methods that estimate how often each predicted class is right (arXiv 2507.22776)."""
+
+import numpy as np
+
+from pape.estimator import Estimator
+from pape.metrics import CellMetric, Metric, evaluate
+from pape.result import Result
+from pape.rows import Floats, Rows
+
+
+def confidences_in(rows: Rows, predicted: bool) -> Floats:
+    """The score of the predicted class, on the rows with that prediction."""
+    scores = rows.scores[rows.predictions == predicted]
+    return scores if predicted else 1 - scores
+
+
+class Classwise(Estimator):
+    """The positive and negative predictive values fill a whole confusion matrix."""
+
+    @classmethod
+    def supports(cls, metric: Metric) -> bool:
+        return isinstance(metric, CellMetric)
+
+    def _share_right(
+        self, confidences: Floats, reference_confidences: Floats, reference_share: float
+    ) -> float:
+        raise NotImplementedError
+
+    def _estimate(self, chunk: Rows) -> Result:
+        p = np.empty(len(chunk))
+        for predicted in np.unique(chunk.predictions):
+            confidences = confidences_in(chunk, predicted)
+            right = self.reference_.labels[self.reference_.predictions == predicted] == predicted
+            if len(right):
+                share = self._share_right(
+                    confidences, confidences_in(self.reference_, predicted), right.mean()
+                )
+            else:
+                share = float(confidences.mean())  # The reference has no such prediction to learn from.
+            p[chunk.predictions == predicted] = share if predicted else 1 - share
+        return self._result(evaluate(self.metrics_, chunk, p.clip(0, 1)))

@@ -1,0 +1,13 @@
+"""Difference of confidences, for predicted positives and negatives apart."""
+
+from pape.baselines.classwise import Classwise
+from pape.rows import Floats
+
+
+class ClasswiseDoC(Classwise):
+    """Each predictive value moves as much as that side's mean confidence."""
+
+    def _share_right(
+        self, confidences: Floats, reference_confidences: Floats, reference_share: float
+    ) -> float:
+        return float(reference_share + confidences.mean() - reference_confidences.mean())

@@ -1,0 +1,28 @@
+"""Confidence optimal transport with thresholding (Lu et al., 2023)."""
+
+import numpy as np
+
+from pape.baselines.accuracy_only import AccuracyOnly
+from pape.result import Result
+from pape.rows import Floats, Reference, Rows
+
+
+class COTT(AccuracyOnly):
+    """The error is the share of transport costs above the threshold that gives the reference's error."""
+
+    def _fit(self, reference: Reference) -> None:
+        self._positive_share = reference.labels.mean()
+        costs, accuracy = self._costs(reference.scores), np.mean(reference.labels == reference.predictions)
+        self._threshold = np.quantile(costs, accuracy, method="inverted_cdf")
+        # Costs that tie with the threshold count in part, so that the reference's error comes out exactly.
+        self._tied_credit = (accuracy - np.mean(costs < self._threshold)) / np.mean(costs == self._threshold)
+
+    def _costs(self, scores: Floats) -> Floats:
+        """In one dimension, the optimal match gives the positive labels to the highest scores."""
+        n_negative = round((1 - self._positive_share) * len(scores))
+        return np.abs(np.sort(scores) - (np.arange(len(scores)) >= n_negative))
+
+    def _estimate(self, chunk: Rows) -> Result:
+        costs = self._costs(chunk.scores)
+        right = np.mean(costs < self._threshold) + self._tied_credit * np.mean(costs == self._threshold)
+        return self._result({"accuracy": right})

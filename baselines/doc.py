@@ -1,0 +1,49 @@
+"""Difference of confidences (Guillory et al., 2021), in its regression form."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pape.estimator import Estimator
+from pape.metrics import evaluate
+from pape.result import Result
+from pape.rows import Floats, Reference, Rows
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DoC(Estimator):
+    """A line from mean confidence to the metric, fitted on chunk-sized samples of the reference."""
+
+    n_samples: int = 200
+
+    def _fit(self, reference: Reference) -> None:
+        self._mean_confidence = reference.confidences.mean()
+        self._lines_by_size: dict[int, dict[str, Floats]] = {}
+
+    def _lines(self, size: int) -> dict[str, Floats]:
+        rng, n = np.random.default_rng([self._seed, size]), len(self.reference_)
+        samples = (
+            self.reference_.take(rng.choice(n, size, replace=size >= n)) for _ in range(self.n_samples)
+        )
+        changes, values = zip(
+            *((self._change(sample), evaluate(self.metrics_, sample, sample.labels)) for sample in samples),
+            strict=True,
+        )
+        design = np.column_stack([np.ones(len(changes)), changes])
+        lines = {}
+        for metric in self.metrics_:
+            target = np.array([value[metric.name] for value in values])
+            defined = ~np.isnan(target)
+            lines[metric.name] = (
+                np.linalg.lstsq(design[defined], target[defined])[0] if defined.any() else np.full(2, np.nan)
+            )
+        return lines
+
+    def _change(self, rows: Rows) -> float:
+        return float(rows.confidences.mean() - self._mean_confidence)
+
+    def _estimate(self, chunk: Rows) -> Result:
+        if len(chunk) not in self._lines_by_size:
+            self._lines_by_size[len(chunk)] = self._lines(len(chunk))
+        lines, change = self._lines_by_size[len(chunk)], self._change(chunk)
+        return self._result({name: intercept + slope * change for name, (intercept, slope) in lines.items()})

@@ -1,0 +1,12 @@
+"""Importance weighting (Shimodaira, 2000)."""
+
+from pape.result import Result
+from pape.reweighting import Reweighting
+from pape.rows import Floats, Rows
+
+
+class ImportanceWeighting(Reweighting):
+    """The reference's metric under PAPE's weights."""
+
+    def _estimate_weighted(self, chunk: Rows, weights: Floats) -> Result:
+        return self._result(self._on_reference(len(chunk), weights), self._shift(chunk))

@@ -1,0 +1,57 @@
+"""Reverse testing (Fan and Davidson, 2006)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import expit
+
+from pape import boosting
+from pape.estimator import Estimator
+from pape.metrics import evaluate
+from pape.result import Result
+from pape.rows import Floats, Reference, Rows
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ReverseTesting(Estimator):
+    """Train a model on the chunk's predictions, and score it on the reference's labels.
+
+    Its mean error on the reference's own chunks, of the same size, is then taken out.
+    """
+
+    needs_features: ClassVar[bool] = True
+
+    def _fit(self, reference: Reference) -> None:
+        # Census rows repeat often, so each distinct pair of features and label is predicted once.
+        rows = np.column_stack([reference.features, reference.labels])
+        distinct, counts = np.unique(rows, axis=0, return_counts=True)
+        self._features, self._labels = np.asfortranarray(distinct[:, :-1]), distinct[:, -1]
+        self._shares = counts / len(reference)
+        self._bias_by_size: dict[int, Floats] = {}
+
+    def _reversed(self, chunk: Rows) -> Floats:
+        if chunk.predictions.all() or not chunk.predictions.any():
+            scores = np.full(len(self._labels), float(chunk.predictions[0]))
+        else:
+            forest = boosting.train(chunk.features, chunk.predictions, categorical=self._is_categorical)
+            scores = expit(forest.predict(self._features))
+        values = evaluate(
+            self.metrics_, Rows.of(scores, scores > 0.5), self._labels, self._shares * len(chunk)
+        )
+        return np.array(list(values.values()))
+
+    def _bias(self, size: int) -> Floats:
+        starts = range(0, max(1, len(self.reference_) - size + 1), size)
+        errors = []
+        for own in (self.reference_.take(slice(start, start + size)) for start in starts):
+            realized = evaluate(self.metrics_, own, own.labels)
+            errors.append(np.array(list(realized.values())) - self._reversed(own))
+        return np.ma.masked_invalid(errors).mean(axis=0).filled(np.nan)
+
+    def _estimate(self, chunk: Rows) -> Result:
+        if len(chunk) not in self._bias_by_size:
+            self._bias_by_size[len(chunk)] = self._bias(len(chunk))
+        values = self._reversed(chunk) + self._bias_by_size[len(chunk)]
+        names = [metric.name for metric in self.metrics_]
+        return self._result(dict(zip(names, values, strict=True)), self._shift(chunk))

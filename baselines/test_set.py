@@ -1,0 +1,14 @@
+"""The do-nothing baseline."""
+
+from pape.estimator import Estimator
+from pape.result import Result
+from pape.rows import Rows
+
+
+class TestSet(Estimator):
+    """The metric on the whole reference, whatever the chunk holds."""
+
+    __test__ = False  # not a test, whatever pytest makes of the name
+
+    def _estimate(self, chunk: Rows) -> Result:
+        return self._result(self._on_reference(len(chunk)))
