@@ -40,6 +40,10 @@ class Inference:
     upper: float
     p_value: float
 
+    def as_change(self) -> tuple[float, float, float]:
+        """For a ratio: the relative change and its bounds."""
+        return self.value - 1, self.lower - 1, self.upper - 1
+
 
 class Bootstrap:
     """Each method's NMAE, averaged over the metrics of `cases`, on the same resamples for all methods.

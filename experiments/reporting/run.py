@@ -107,6 +107,16 @@ class Run:
     def origin(self, method: str) -> str:
         return self.manifest["methods"][method].get("origin", "user")
 
+    def parent(self, method: str) -> str | None:
+        """The method of this run that `method` varies: `pape` for `pape_isotonic`."""
+        stems = [key for key in self.manifest["methods"] if method.startswith(f"{key}_")]
+        mains = [key for key in stems if self.origin(key) != "variant"]
+        return max(mains, key=len, default=None) if self.origin(method) == "variant" else None
+
+    @property
+    def baseline(self) -> str | None:
+        return self.manifest.get("baseline")
+
     @property
     def data_note(self) -> str:
         return self.manifest.get("data_note", "")

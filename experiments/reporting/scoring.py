@@ -55,6 +55,16 @@ class Scores:
         inside = self.lower.le(realized, axis=0) & self.upper.ge(realized, axis=0)
         return inside.astype(float).where(_anywhere_in_metric(self.lower.notna(), self.cases))
 
+    @property
+    def complete_methods(self) -> list[str]:
+        """Those that offer every metric. Only their means over the metrics can be compared."""
+        return [method for method in self.methods if len(self.cases) and self.offered[method].all()]
+
+    def mean_over_metrics(self, values: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+        """The mean of `values` in each group of cases, with the same weight for every metric."""
+        by_metric = values.groupby([self.cases[key] for key in [*by, "metric"]], dropna=False).mean()
+        return by_metric.groupby(by, dropna=False).mean()
+
     def where(self, keep: pd.Series) -> Self:
         return type(self)(*(getattr(self, field.name)[keep] for field in fields(self)))
 

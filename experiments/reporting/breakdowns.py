@@ -1,0 +1,89 @@
+"""Errors within groups of cases."""
+
+import numpy as np
+import pandas as pd
+
+from pape.experiments.reporting.comparisons import CHANGE
+from pape.experiments.reporting.resampling import Bootstrap
+from pape.experiments.reporting.run import Run
+from pape.experiments.reporting.scoring import Scores
+
+COLUMNS = ["by", "group", "method", "nmae", *CHANGE, "coverage", "warned_share", "cases", "resampled"]
+CONDITIONS = [
+    *["no shift", "covariate shift", "miscalibrated model"],
+    *["lost support", "label shift", "concept shift"],
+]
+SHIFT_EDGES = [0, 0.05, 0.1, 0.2, 0.4, 1]
+WINDOW_CENTRES = np.arange(1, 14)
+
+
+def break_down(run: Run, scores: Scores) -> pd.DataFrame:
+    """Mean NMAE, and its change against the baseline, in every way that this run's cases differ."""
+    parts = [
+        _describe_group(run, scores.where(groups == group), scores.complete_methods).assign(
+            by=by, group=group
+        )
+        for by, groups in _groupings(scores.cases).items()
+        if groups.nunique() > 1
+        for group in groups.cat.remove_unused_categories().cat.categories
+    ]
+    return pd.concat(parts, ignore_index=True)[COLUMNS] if parts else pd.DataFrame(columns=COLUMNS)
+
+
+def _describe_group(run: Run, scores: Scores, complete: list[str]) -> pd.DataFrame:
+    bootstrap = Bootstrap(scores.cases, scores.loss)
+    rivals = [method for method in complete if method != run.baseline]
+    changes = {
+        method: bootstrap.ratio(method, run.baseline).as_change()
+        for method in rivals
+        if run.baseline is not None and run.baseline in complete
+    }
+    table = pd.DataFrame(
+        {
+            "nmae": scores.loss.groupby(scores.cases["metric"]).mean().mean(),
+            "coverage": scores.covered.mean(),
+            "warned_share": scores.warned.sum() / scores.offered.sum(),
+            "cases": scores.offered.sum(),
+            "resampled": bootstrap.kind,
+        }
+    ).join(pd.DataFrame.from_dict(changes, orient="index", columns=CHANGE, dtype=float))
+    return table[table["cases"] > 0].rename_axis("method").reset_index()
+
+
+def _groupings(cases: pd.DataFrame) -> dict[str, pd.Series]:
+    """For each kind of breakdown, the cases' groups as categories in display order."""
+    shift_labels = [f"{low:g} to {high:g}" for low, high in zip(SHIFT_EDGES, SHIFT_EDGES[1:], strict=False)]
+    sizes = cases["size"].astype("category")
+    return {
+        **{
+            name: cases[name].where(cases[name] != "").astype("category")
+            for name in ("task", "model", "state")
+        },
+        "shift": pd.cut(cases["shift"], SHIFT_EDGES, labels=shift_labels, include_lowest=True),
+        "condition": conditions(cases),
+        "size": sizes.cat.rename_categories(lambda size: f"{size:.0f}"),
+    }
+
+
+def conditions(cases: pd.DataFrame) -> pd.Series:
+    """Name each case's designed condition, with its strength where the condition comes in several."""
+    designs = cases[["condition", "strength"]].drop_duplicates()
+    place = designs["condition"].map({name: place for place, name in enumerate(CONDITIONS)})
+    designs = designs.assign(place=place).sort_values(["place", "condition", "strength"])
+    several = designs["condition"].duplicated(keep=False) & designs["strength"].notna()
+    designs["name"] = [
+        (f"{condition or 'strength'} {strength:g}" if with_strength else condition) or None
+        for condition, strength, with_strength in zip(
+            designs["condition"], designs["strength"], several, strict=True
+        )
+    ]
+    names = cases[["condition", "strength"]].merge(designs, "left")["name"]
+    return pd.Series(pd.Categorical(names, designs["name"].dropna().unique()), cases.index)
+
+
+def windows_of_change(scores: Scores) -> tuple[pd.DataFrame, pd.Series]:
+    """NMAE, and the number of cases, within one standard error of each size of realized change."""
+    size = scores.cases["change"].abs()
+    inside = {centre: size.between(centre - 1, centre + 1) for centre in WINDOW_CENTRES}
+    nmae = pd.DataFrame({centre: scores.loss[rows].mean() for centre, rows in inside.items()}).T
+    return nmae, pd.Series({centre: rows.sum() for centre, rows in inside.items()})
