@@ -19,6 +19,7 @@ from pape.experiments.census.states import sampled_people
 from pape.experiments.census.tasks import LOADER_VERSION, SHARED_COLUMNS, Task
 
 _ZIPPED_BYTES_PER_ROW = 180
+_README_BYTES = 240_000  # each zip also holds a PDF
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Census:
 
     def download_bytes(self, state: str, year: int) -> int:
         """A rough size of the zip, worked out offline."""
-        return sampled_people(PersonFile(state, year).state) * _ZIPPED_BYTES_PER_ROW
+        return sampled_people(PersonFile(state, year).state) * _ZIPPED_BYTES_PER_ROW + _README_BYTES
 
     def estimated_rows(self, task: Task, state: str) -> int:
         """A rough count of the task's rows in one year. For a custom task it counts everyone."""
