@@ -1,0 +1,123 @@
+"""What happens around a job, whichever back end runs it."""
+
+import importlib
+import os
+import pickle
+import sys
+import traceback
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import pyarrow
+from threadpoolctl import threadpool_limits
+
+T = TypeVar("T")
+
+# For libraries that load later. LightGBM ignores OpenMP's setting and asks joblib for the cores.
+ONE_THREAD_ENVIRONMENT = dict.fromkeys(
+    (
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "VECLIB_MAXIMUM_THREADS",
+        "LOKY_MAX_CPU_COUNT",
+    ),
+    "1",
+)
+
+
+@dataclass(frozen=True)
+class JobFailure:
+    """Stands in for the result of a job that raised, or whose worker died."""
+
+    message: str
+    traceback: str
+
+    @classmethod
+    def from_exception(cls, error: BaseException) -> Self:
+        message = " ".join(f"{type(error).__name__}: {error}".split())
+        return cls(message, "".join(traceback.format_exception(error)))
+
+    @classmethod
+    def from_dead_worker(cls, details: str) -> Self:
+        return cls("WorkerDied: the process running this job crashed or was killed (out of memory?)", details)
+
+
+def attempt(job: Callable[[], T]) -> T | JobFailure:
+    try:
+        return job()
+    except (Exception, SystemExit) as error:
+        return JobFailure.from_exception(error)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Workers already fill the cores; more threads would only fight over them."""
+    with ExitStack() as undo:
+        if torch := sys.modules.get("torch"):
+            undo.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        undo.callback(pyarrow.set_cpu_count, pyarrow.cpu_count())
+        pyarrow.set_cpu_count(1)
+        undo.enter_context(threadpool_limits(1))
+        for name, value in ONE_THREAD_ENVIRONMENT.items():
+            if name in os.environ:
+                undo.callback(os.environ.update, {name: os.environ[name]})
+            else:
+                undo.callback(os.environ.pop, name, None)
+            os.environ[name] = value
+        yield
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The run that a job comes from."""
+
+    folder: Path = field(default_factory=Path.cwd)
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+_current_origin: Origin | None = None
+
+
+def run_in_worker(pickled_job: bytes, origin: Origin) -> bytes:
+    """Jobs and results travel as bytes, so nothing opens them before the user's modules can be found."""
+
+    def run() -> bytes:
+        _adopt(origin)
+        with one_thread():
+            return pickle.dumps(pickle.loads(pickled_job)())
+
+    outcome = attempt(run)
+    return pickle.dumps(outcome) if isinstance(outcome, JobFailure) else outcome
+
+
+def unpack_result(pickled_result: bytes) -> Any:
+    return attempt(lambda: pickle.loads(pickled_result))
+
+
+def _adopt(origin: Origin) -> None:
+    global _current_origin
+    if origin == _current_origin:
+        return
+    if _current_origin is not None:
+        _forget_modules_in(_current_origin.folder)
+    if origin.folder.is_dir():  # a cluster's nodes need not mount it
+        os.chdir(origin.folder)
+        sys.path.insert(0, str(origin.folder))
+    importlib.invalidate_caches()
+    _current_origin = origin
+
+
+def _forget_modules_in(folder: Path) -> None:
+    """A cluster's worker outlives a run, and must not answer the next with code from before an edit."""
+    for name, module in list(sys.modules.items()):
+        package, source = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
+        if source and package != "pape":
+            path = Path(source)
+            if path == folder / f"{package}.py" or path.is_relative_to(folder / package):
+                del sys.modules[name]
