@@ -1,0 +1,5 @@
+import sys
+
+from pape.cli import main
+
+sys.exit(main())

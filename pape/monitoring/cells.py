@@ -1,0 +1,82 @@
+"""Turning a column into numbers or levels, so that the same value is the same in any table."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.api import types
+
+from pape.errors import InputError
+from pape.monitoring.names import fold
+from pape.monitoring.tables import Table
+
+MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?")
+_SHORT_DECIMAL = re.compile(r"[+-]?\d{1,15}([.,]\d{1,17})?", re.ASCII)
+
+
+class Numbers(NamedTuple):
+    values: np.ndarray
+    unreadable: np.ndarray
+    """True where the cell is neither a number nor missing. Its value is NaN."""
+
+
+def parse_numbers(column: pd.Series, decimal_mark: str) -> Numbers:
+    if types.is_datetime64_any_dtype(column):
+        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+    if types.is_timedelta64_dtype(column):
+        column = column.dt.total_seconds()
+    if types.is_numeric_dtype(column):
+        return Numbers(column.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(column), dtype=bool))
+
+    text = pa.array(column.astype("string[pyarrow]").fillna(""))
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\N{MINUS SIGN}", "-")
+    text = pc.ascii_lower(pc.ascii_trim_whitespace(text))
+    point, group = re.escape(decimal_mark), "[, ']" if decimal_mark == "." else "[. ']"
+    digits = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)({point}\d*)?|{point}\d+"
+    is_number = pc.match_substring_regex(text, rf"^[+-]?(({digits})(e[+-]?\d+)?|inf|infinity)$")
+    plain = pc.replace_substring_regex(pc.if_else(is_number, text, None), rf"^\+|{group}", "")
+    values = pc.cast(pc.replace_substring(plain, decimal_mark, "."), pa.float64())
+    readable = pc.or_(is_number, pc.is_in(text, pa.array(MISSING_WORDS)))
+    return Numbers(values.to_numpy(zero_copy_only=False), ~readable.to_numpy(zero_copy_only=False))
+
+
+def read_numbers(column: pd.Series, table: Table, advice: str) -> np.ndarray:
+    values, unreadable = parse_numbers(column, table.decimal_mark)
+    if unreadable.any():
+        mark = "comma" if table.decimal_mark == "," else "point"
+        raise InputError(
+            f"{point_at(column, unreadable, table)}, which is not a number with a decimal {mark}. {advice}"
+        )
+    return values
+
+
+def read_levels(column: pd.Series, decimal_mark: str, spell: Callable[[str], str] = fold) -> pd.Series:
+    """Text for each value, alike for 7, 7.0 and " 7", or for "Rome" and "ROME". Empty cells are missing."""
+    try:
+        codes, distinct = pd.factorize(column)
+    except (TypeError, pa.ArrowNotImplementedError) as error:
+        raise InputError(f"Column {column.name!r} holds lists or records, not single values.") from error
+    levels = pa.array([_level(value, decimal_mark, spell) for value in distinct.tolist()], pa.large_string())
+    text = levels.take(pa.array(codes, mask=codes < 0))
+    return pd.Series(pd.arrays.ArrowStringArray(text), index=column.index, name=column.name)
+
+
+def _level(value: object, decimal_mark: str, spell: Callable[[str], str]) -> str | None:
+    text = spell(str(value))
+    if _SHORT_DECIMAL.fullmatch(text) and (decimal_mark == "," or "," not in text):
+        number = float(text.replace(",", "."))
+        return str(int(number)) if number.is_integer() else str(number)
+    return text or None
+
+
+def point_at(column: pd.Series, faulty: np.ndarray, table: Table) -> str:
+    """The start of a message about the first faulty cell."""
+    row = int(faulty.argmax())
+    cell = column.iloc[row]
+    content = "nothing" if pd.isna(cell) is True or cell == "" else repr(str(cell)[:60])
+    return f"Column {column.name!r} of {table.name} has {content} in data row {column.index[row] + 1:,}"

@@ -1,0 +1,95 @@
+"""What each `pape` command does with its parsed arguments."""
+
+from argparse import Namespace
+from collections.abc import Collection
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from pape.errors import InputError
+from pape.monitoring import terminal
+from pape.monitoring.api import Monitor
+from pape.monitoring.export import REPORT_SUFFIXES, TABLE_SUFFIXES, check_output, write_outputs
+
+SAVED_SUFFIX = ".pape"
+ALERT_STATUS = 3
+
+
+def estimate(arguments: Namespace) -> int:
+    _check_outputs(arguments, REPORT_SUFFIXES)
+    if arguments.reference.suffix.lower() == SAVED_SUFFIX:
+        monitor = _load(arguments)
+    else:
+        monitor = _build(arguments).fit(arguments.reference)
+    terminal.print_lines(monitor.notes_)
+    estimates = monitor.estimate(
+        arguments.production,
+        chunk_size=arguments.chunk_size,
+        chunks=arguments.chunks,
+        period=arguments.period,
+        date_format=arguments.date_format,
+    )
+    write_outputs(estimates, arguments.output, estimates.summary)
+    terminal.print_estimates(estimates, estimates.summary)
+    _confirm(arguments.output)
+    alerted = (estimates["alert"] | estimates["realized_alert"]).any()
+    return ALERT_STATUS if arguments.fail_on_alert and alerted else 0
+
+
+def fit(arguments: Namespace) -> int:
+    _check_outputs(arguments, [SAVED_SUFFIX])
+    monitor = _build(arguments).fit(arguments.reference)
+    terminal.print_lines(monitor.notes_)
+    for path in arguments.output:
+        monitor.save(path)
+    _confirm(arguments.output)
+    return 0
+
+
+def backtest(arguments: Namespace) -> int:
+    _check_outputs(arguments, TABLE_SUFFIXES)
+    scores = _build(arguments).backtest(
+        arguments.reference, chunk_size=arguments.chunk_size, methods=arguments.methods
+    )
+    write_outputs(scores, arguments.output)
+    terminal.print_lines(scores.attrs["notes"])
+    terminal.print_backtest(scores)
+    _confirm(arguments.output)
+    return 0
+
+
+def _settings(arguments: Namespace) -> dict[str, Any]:
+    """The `Monitor` settings that were typed."""
+    typed = {field.name: getattr(arguments, field.name, None) for field in fields(Monitor)}
+    if typed["limits"]:
+        typed["limits"] = dict(typed["limits"])
+    return {name: value for name, value in typed.items() if value is not None}
+
+
+def _build(arguments: Namespace) -> Monitor:
+    if arguments.label is None or arguments.score is None:
+        raise InputError("Name the label column with --label and the score column with --score.")
+    return Monitor(**_settings(arguments))
+
+
+def _load(arguments: Namespace) -> Monitor:
+    settings = _settings(arguments)
+    limits = settings.pop("limits", {})
+    if settings:
+        flags = ", ".join(f"--{name.replace('_', '-')}" for name in settings)
+        raise InputError(f"A saved monitor has its own {flags}. Leave that out, or run pape fit again.")
+    monitor = Monitor.load(arguments.reference)
+    monitor.limits = {**(monitor.limits or {}), **limits}
+    return monitor
+
+
+def _check_outputs(arguments: Namespace, suffixes: Collection[str]) -> None:
+    inputs = [path for path in (arguments.reference, getattr(arguments, "production", None)) if path]
+    for path in arguments.output:
+        check_output(path, suffixes)
+        if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+            raise InputError(f"{path} is an input, and would be overwritten. Give --output another name.")
+
+
+def _confirm(paths: list[Path]) -> None:
+    terminal.print_lines(f"Wrote {path}" for path in paths)

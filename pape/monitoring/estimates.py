@@ -1,0 +1,36 @@
+"""The table that monitoring returns."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+import pandas as pd
+
+from pape.monitoring.export import write_outputs
+from pape.monitoring.summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Estimates(pd.DataFrame):
+    """A data frame with a row for each chunk and metric, which can plot and save itself.
+
+    `summary` holds the notes, warnings and concept shifts. Selections from it are plain data frames.
+    """
+
+    _metadata: ClassVar[list[str]] = ["summary"]
+    summary: Summary
+
+    def plot(self, segment: object = None) -> "Figure":
+        """Draw each metric over time, with its interval, limit, alerts and realized values.
+
+        A segmented table gets a column of panels for each segment, or for the one named.
+        """
+        from pape.monitoring.plots import plot_estimates
+
+        return plot_estimates(self, self.summary.confidence, segment)
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write a .csv, .tsv, .json or .parquet table, or an .html report."""
+        write_outputs(self, [Path(path)], self.summary)
