@@ -1,5 +1,7 @@
 """Errors within groups of cases."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
@@ -52,7 +54,7 @@ def _describe_group(run: Run, scores: Scores, complete: list[str]) -> pd.DataFra
 
 def _groupings(cases: pd.DataFrame) -> dict[str, pd.Series]:
     """For each kind of breakdown, the cases' groups as categories in display order."""
-    shift_labels = [f"{low:g} to {high:g}" for low, high in zip(SHIFT_EDGES, SHIFT_EDGES[1:], strict=False)]
+    shift_labels = [f"{low:g} to {high:g}" for low, high in pairwise(SHIFT_EDGES)]
     sizes = cases["size"].astype("category")
     return {
         **{

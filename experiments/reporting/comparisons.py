@@ -56,7 +56,7 @@ def _compare_family(run: Run, scores: Scores, metric: str) -> list[dict]:
 
 
 def paired_t_test(smaller: np.ndarray, larger: np.ndarray) -> float:
-    """The paper's test: the one-sided p-value of `smaller` having the lower mean, pairs taken as independent."""
+    """The paper's test: one-sided, for `smaller` having the lower mean, with pairs taken as independent."""
     if len(smaller) < 2:
         return math.nan
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -114,4 +114,5 @@ def contrast_variants(run: Run, scores: Scores) -> pd.DataFrame:
             if against is not None and against in complete and against != method:
                 change = bootstrap.ratio(method, against).as_change()
                 rows.append((method, against, bootstrap.nmae(method).value, *change))
-    return pd.DataFrame(rows, columns=["method", "against", "nmae", *CHANGE])
+    types = {"method": str, "against": str} | dict.fromkeys(["nmae", *CHANGE], float)
+    return pd.DataFrame(rows, columns=list(types)).astype(types)

@@ -47,9 +47,7 @@ def conditions(findings: Findings) -> Drawing | None:
         axes.pcolormesh(colormaps[colours](0.85 * shade.to_numpy()), edgecolors="white", linewidth=0.8)
         _annotate(axes, findings, values, spec, shade)
         axes.set_title(title, loc="left")
-    names = [
-        textwrap.fill(name.replace("miscal", "mis- cal"), 10, break_long_words=False) for name in nmae.columns
-    ]
+    names = [textwrap.fill(name, 10, break_long_words=False) for name in nmae.columns]
     grids[-1].set_xticks(np.arange(len(names)) + 0.5, names, fontsize=6.5)
     notes = ["Darker orange is worse.", findings.extent_note, *findings.notes_on(findings.answering)]
     return Drawing("Where each method holds and where it breaks", figure, notes)

@@ -4,6 +4,7 @@ import math
 
 import pandas as pd
 from matplotlib import ticker
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -13,6 +14,7 @@ from pape.experiments.reporting.run import SCENARIO
 from pape.experiments.reporting.scoring import metric_label
 from pape.experiments.reporting.style import (
     GREY,
+    TEST_SET_GREY,
     Drawing,
     add_legend,
     label_log_axis,
@@ -58,8 +60,8 @@ def timeline(findings: Findings) -> Drawing | None:
             axes.axvspan(period.min() - 0.5, period.max() + 0.5, color=colour, linewidth=0, zorder=0)
             middle = (period.min() + period.max()) / 2
             axes.text(middle, 1.01, name, ha="center", va="bottom", transform=axes.get_xaxis_transform())
-    style = look(findings, method) | {"markersize": 2.5}
-    handles = {
+    style = look(findings, method, markersize=2.5)
+    handles: dict[str, Artist] = {
         "Realized": axes.plot(realized["chunk"], realized["realized"], "k.-", linewidth=0.7, markersize=3)[0],
         short(findings.label(method)): axes.plot(chunks, shown.estimate[method], **style)[0],
     }
@@ -68,7 +70,7 @@ def timeline(findings: Findings) -> Drawing | None:
             chunks, shown.lower[method], shown.upper[method], color=style["color"], alpha=0.2, linewidth=0
         )
     handles["Test set (the whole reference)"] = axes.axhline(
-        shown.cases["reference"].iloc[0], color=look(findings, "test_set")["color"], linestyle="--"
+        shown.cases["reference"].iloc[0], color=TEST_SET_GREY, linestyle="--"
     )
     figure.legend(list(handles.values()), list(handles), loc="outside upper center", ncols=len(handles))
     axes.set(xlabel="Chunk", ylabel=metric_label(metric), xmargin=0)
@@ -103,14 +105,14 @@ def error_by_change(findings: Findings) -> Drawing | None:
         behind = axes.twinx()
         behind.bar(counts.index, counts, color="#e9e9e9", width=0.8)
         behind.set(yscale="log", ylim=(0.7, 2 * tallest))
-        label_log_axis(behind.yaxis)
+        label_log_axis(behind.yaxis, most=4)
         behind.tick_params(colors=GREY, labelright=axes is panels[-1])
         behind.set_ylabel("Chunks in the window (bars)" if axes is panels[-1] else "", color=GREY)
         behind.grid(False)
         axes.set(zorder=1, facecolor="none")
         axes.grid(False)
         axes.xaxis.set_major_locator(ticker.MaxNLocator(7, integer=True, min_n_ticks=1))
-    rule = f"Windows of ± 1 SE around each size of change from the reference, with at least {counted(fewest, 'chunk')}"
+    rule = f"Each point is a window of ± 1 SE that holds at least {counted(fewest, 'chunk')}"
     if fewest < PUBLISHED_WINDOW:
         rule += (
             f": this run is too small for the paper's {PUBLISHED_WINDOW}, so points on short bars are noisy"

@@ -90,6 +90,6 @@ def _describe_resampling(cases: pd.DataFrame) -> str:
     if kind == "datasets":
         return f"95% intervals from a paired bootstrap over {units} whole datasets."
     return (
-        f"95% intervals from a paired bootstrap over {units} blocks of consecutive chunks, as there are fewer "
-        f"than {FEWEST_DATASETS} datasets: they speak for this data and its reference only."
+        f"95% intervals from a paired bootstrap over {units} blocks of consecutive chunks, as there are "
+        f"fewer than {FEWEST_DATASETS} datasets: they speak for this data and its reference only."
     )

@@ -14,7 +14,7 @@ _NAMED_AT_MOST = 5
 
 
 def merge_runs(runs: dict[str, Run]) -> Run:
-    """Merge runs, given by the names that messages should use. Raise InputError if they are not comparable."""
+    """Merge runs, keyed by their names in messages. Raise InputError if they are not comparable."""
     for (name, run), (other_name, other) in itertools.combinations(runs.items(), 2):
         if conflict := _conflict(run, other):
             raise InputError(f"{name} and {other_name} cannot be compared: {conflict}")

@@ -20,7 +20,7 @@ def method_table(
     methods: list[str] | None = None,
     label: Callable[[str], str] | None = None,
 ) -> Table:
-    """Lay out `columns`, each a cell by method. Empty rows and columns go, unless `methods` names the rows."""
+    """Lay out `columns`, each a cell by method. Empty columns go, as do empty rows not in `methods`."""
     columns = {heading: column for heading, column in columns.items() if any(column.values())}
     if methods is None:
         methods = [key for key in findings.methods if any(column.get(key) for column in columns.values())]
@@ -68,8 +68,8 @@ def main_table(findings: Findings) -> Table:
         notes[-1] += " Coverage is that of each metric's 95% intervals."
     if findings.unscorable:
         notes.append(
-            f"Left out for every method: {counted(findings.unscorable, 'case')} (one metric on one chunk) with "
-            "an undefined realized value or no standard error."
+            f"Left out for every method: {counted(findings.unscorable, 'case')} (one metric on one chunk) "
+            "with an undefined realized value or no standard error."
         )
     if with_published:
         columns |= _published_columns()

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from pape.experiments.reporting import cells
@@ -23,7 +22,7 @@ def leaderboard(findings: Findings) -> Drawing | None:
     panels = figure.subplots(1, 1 + paired, sharey=True, squeeze=False)[0]
     _forest(panels[0], findings, board[["nmae", "nmae_lower", "nmae_upper"]])
     panels[0].set(xlabel="Mean NMAE (lower is better)", xscale="log")
-    label_log_axis(panels[0].xaxis)
+    label_log_axis(panels[0].xaxis, most=6)
     _write_beside(panels[0], [cells.number(value) for value in board["nmae"]])
     if findings.baseline and paired:
         board.loc[findings.baseline, "change"] = 0
@@ -73,7 +72,7 @@ def error_against_cost(findings: Findings) -> Drawing | None:
     frontier = board.sort_values("cost")
     axes.step(frontier["cost"], frontier["nmae"].cummin(), where="post", color="#cccccc", linewidth=0.8)
     handles = [
-        axes.plot(row.cost, row.nmae, **look(findings, row.Index) | {"linestyle": "", "markersize": 6})[0]
+        axes.plot(row.cost, row.nmae, **look(findings, row.Index, linestyle="", markersize=6))[0]
         for row in board.itertuples()
     ]
     axes.set(
@@ -102,9 +101,9 @@ def _notes(findings: Findings, board: pd.DataFrame) -> list[str]:
 def _forest(axes: Axes, findings: Findings, intervals: pd.DataFrame) -> None:
     """A row for each method, from the top down, showing the three columns: a value and its bounds."""
     for row, (method, value, lower, upper) in enumerate(intervals.itertuples()):
-        style = look(findings, method)
+        style = look(findings, method, markersize=5)
         axes.plot([lower, upper], [row, row], color=style["color"])
-        axes.plot(value, row, **style | {"markersize": 5})
+        axes.plot(value, row, **style)
     ranked = sum(not findings.is_oracle(method) for method in intervals.index)
     if 0 < ranked < len(intervals):
         axes.axhline(ranked - 0.5, color=GREY, linewidth=0.6, linestyle="--")
@@ -120,14 +119,7 @@ def _write_beside(axes: Axes, texts: list[str]) -> None:
 
 def _label_as_change(axes: Axes) -> None:
     axes.axvline(1, color=GREY, linewidth=0.7, zorder=1)
-    low, high = axes.get_xlim()
-    if high / low < 2:
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
-    else:
-        axes.xaxis.set_major_locator(ticker.LogLocator(2 ** np.ceil(np.log2(high / low) / 4), numticks=9))
-        if high / low < 4:
-            axes.set_xticks([tick for tick in (0.25, 0.5, 0.75, 1, 1.5, 2, 3) if low <= tick <= high])
+    label_log_axis(axes.xaxis, most=5)
     axes.xaxis.set_major_formatter(
-        lambda ratio, _: f"{100 * (ratio - 1):+,.4g}%" if abs(ratio - 1) > 1e-9 else "0"
+        lambda ratio, _: "0" if np.isclose(ratio, 1) else f"{100 * (ratio - 1):+,g}%"
     )
-    axes.xaxis.set_minor_locator(ticker.NullLocator())

@@ -8,9 +8,10 @@ import pandas as pd
 from scipy import special
 
 LEVEL = 0.95
-RESAMPLES = 2000
+RESAMPLES = 4000
 FEWEST_DATASETS = 5
 BLOCKS = 8
+_LEAST_FREEDOM = 0.9  # two units of about the same size
 _SMALLEST_NMAE = 1e-12  # keeps the logarithm of a flawless method finite
 
 
@@ -26,9 +27,9 @@ def resampling_units(cases: pd.DataFrame) -> tuple[np.ndarray, str]:
     # chunks of different sizes together, and gives every block the same mix of conditions.
     series = cases.groupby(["dataset", "size", "condition", "strength"], dropna=False)["chunk"]
     position = (series.rank(method="dense") - 0.5) / series.transform("nunique")
-    blocks = math.ceil(BLOCKS / len(names))
+    blocks = np.maximum(np.round(BLOCKS * np.bincount(dataset) / len(dataset)), 1)[dataset]
     block = (position.to_numpy() * blocks).astype(int)
-    return pd.factorize(dataset * blocks + block, sort=True)[0], "blocks"
+    return pd.factorize(dataset * BLOCKS + block, sort=True)[0], "blocks"
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,15 @@ class Bootstrap:
         unit, self.kind = resampling_units(cases)
         sizes = np.bincount(unit)
         self.units = len(sizes)
-        self._effective_units = sizes.sum() ** 2 / (sizes**2).sum()
+        shares = sizes / sizes.sum()
+        self._freedom = 1 / (shares**2).sum() - 1
+        # Units scatter less around their own mean, which the large ones pull towards them, than around the
+        # true one. This share of the variance is left: (n - 1) / n for n equal units.
+        self._variance_seen = 1 - 2 * (shares**3).sum() / (shares**2).sum() + (shares**2).sum()
+        if self.kind == "blocks":
+            self._variance_seen **= (
+                2  # as much again for the correlation between neighbours; set by simulation
+            )
         self._column = {method: column for column, method in enumerate(loss.columns)}
 
         metric, metrics = pd.factorize(cases["metric"])
@@ -65,7 +74,8 @@ class Bootstrap:
         np.add.at(totals, (unit, metric), loss.to_numpy())
         np.add.at(counts, (unit, metric), 1)
 
-        draws = np.random.default_rng(0).multinomial(self.units, [1 / self.units] * self.units, RESAMPLES)
+        # NumPy has frozen RandomState's stream, so a stored run gives the same intervals for ever.
+        draws = np.random.RandomState(0).multinomial(self.units, [1 / self.units] * self.units, RESAMPLES)
         weights = np.vstack([np.ones(self.units), draws])  # the first row is the run itself
         resampled_counts = np.tensordot(weights, counts, 1)
         has_every_metric = (resampled_counts > 0).all(axis=(1, 2))
@@ -84,10 +94,11 @@ class Bootstrap:
 
     def _infer(self, logarithms: np.ndarray) -> Inference:
         observed, resampled = logarithms[0], logarithms[1:]
-        freedom = self._effective_units - 1
-        if freedom < 1 or not np.isfinite(observed):
+        if self._freedom < _LEAST_FREEDOM or not np.isfinite(observed):
             return Inference(math.exp(observed), math.nan, math.nan, math.nan)
-        standard_error = max(resampled.std() * math.sqrt(self._effective_units / freedom), 1e-12)
-        margin = special.stdtrit(freedom, (1 + LEVEL) / 2) * standard_error
-        p_value = 2 * special.stdtr(freedom, -abs(observed) / standard_error)
-        return Inference(*np.exp([observed, observed - margin, observed + margin]), p_value)
+        standard_error = max(math.sqrt(resampled.var() / self._variance_seen), 1e-12)
+        margin = special.stdtrit(self._freedom, (1 + LEVEL) / 2) * standard_error
+        p_value = 2 * special.stdtr(self._freedom, -abs(observed) / standard_error)
+        with np.errstate(over="ignore"):
+            value, lower, upper = np.exp([observed, observed - margin, observed + margin])
+        return Inference(value, lower, upper, p_value)

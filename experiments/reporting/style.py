@@ -20,6 +20,7 @@ from pape.experiments.reporting.table import one_line
 
 WIDTH = 7.0  # inches: the text width of a two-column paper
 GREY = "#666666"
+TEST_SET_GREY = "#999999"
 SETTINGS = {
     "axes.grid": True,
     "axes.axisbelow": True,
@@ -43,7 +44,7 @@ SETTINGS = {
 # Okabe and Ito's palette for the main methods and Paul Tol's for the rest. No palette keeps this many
 # colours apart for every reader, so each method has its own marker too.
 _LOOKS = {
-    "test_set": ("#999999", "x"),
+    "test_set": (TEST_SET_GREY, "x"),
     "reverse_testing": ("#CC79A7", "v"),
     "cot": ("#999933", "<"),
     "atc": ("#56B4E9", ">"),
@@ -65,13 +66,15 @@ _LOOKS = {
 }
 _SPARE_COLOURS = ["#EE3377", "#222255", "#33BBEE", "#CC3311", "#225555", "#997700", "#AA3377"]
 _SPARE_MARKERS = "osD^vPXph<>"
+_TICK_STEPS = [(1, 1.5, 2, 3, 5, 7), (1, 2, 3, 5), (1, 2, 5), (1, 3), (1,)]
 
 
-def look(findings: Findings, method: str) -> dict[str, Any]:
+def look(findings: Findings, method: str, **changes: Any) -> dict[str, Any]:
     """A method's colour and marker. They follow from its key, and so are the same in every run."""
     if method in _LOOKS:
         colour, marker = _LOOKS[method]
-        return {"color": colour, "marker": marker, "linestyle": ":" if findings.is_oracle(method) else "-"}
+        line = ":" if findings.is_oracle(method) else "-"
+        return {"color": colour, "marker": marker, "linestyle": line, **changes}
     code = zlib.crc32(method.encode())
     parent = findings.run.parent(method)
     return {
@@ -79,6 +82,7 @@ def look(findings: Findings, method: str) -> dict[str, Any]:
         "marker": _SPARE_MARKERS[code % len(_SPARE_MARKERS)],
         "markerfacecolor": "white",
         "linestyle": "--",
+        **changes,
     }
 
 
@@ -101,14 +105,20 @@ def add_legend(figure: Figure, findings: Findings, methods: list[str]) -> None:
     figure.set_figheight(figure.get_figheight() + 0.16 * -(-len(methods) // columns))
 
 
-def label_log_axis(axis: Axis) -> None:
-    """Plain numbers on a logarithmic axis, as many as suit its range. Call it after plotting."""
+def label_log_axis(axis: Axis, most: int = 7) -> None:
+    """Round numbers on a logarithmic axis, as finely as fit. Call it after plotting."""
     low, high = axis.get_view_interval()
-    if high / low < 4:
-        axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
-    else:
-        steps = (1, 2, 3, 5) if high / low < 15 else (1, 2, 5) if high / low < 200 else (1,)
-        axis.set_major_locator(ticker.LogLocator(subs=steps))
+    decades = 10.0 ** np.arange(np.floor(np.log10(low)), np.log10(high) + 1)
+    ladders = [np.outer(decades, steps).ravel() for steps in _TICK_STEPS]
+    if high / low < 2.5:
+        ladders.insert(
+            0, np.asarray(ticker.MaxNLocator(most - 1, steps=[1, 2, 5, 10]).tick_values(low, high))
+        )
+    for ladder in ladders:
+        ticks = ladder[(low <= ladder) & (ladder <= high)]
+        if len(ticks) <= most:
+            break
+    axis.set_ticks(ticks)
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
     axis.set_minor_locator(ticker.NullLocator())
 
@@ -130,7 +140,7 @@ class Drawing:
         pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
         with atomic_path(stem.with_suffix(".png")) as scratch:
             # A palette makes the file a third of the size.
-            pixels.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(scratch)
+            pixels.quantize(dither=Image.Dither.NONE).save(scratch)
 
         self.figure.set_layout_engine(None)  # laying out is the slow part, and is done
         with atomic_path(stem.with_suffix(".pdf")) as scratch:

@@ -1,4 +1,4 @@
-"""A finished table, and its spelling as plain text, Markdown and LaTeX. Cells are always text, never markup."""
+"""A finished table as plain text, Markdown and LaTeX. Its cells are always text, never markup."""
 
 import re
 import textwrap
@@ -45,7 +45,10 @@ class Table:
     def to_markdown(self) -> str:
         header, *rows = [[_markdown(cell) for cell in row] for row in self._all_rows]
         lines = [f"| {' | '.join(row)} |" for row in [header, self._alignment(":--", "--:"), *rows]]
-        return "\n".join([f"## {_markdown(self.title)}", "", *lines, "", _markdown(self.footnote), ""])
+        return (
+            "\n".join([f"## {_markdown(self.title)}", "", *lines, "", _markdown(self.footnote)]).strip()
+            + "\n"
+        )
 
     def to_latex(self) -> str:
         header, *rows = [" & ".join(map(_latex, row)) + r" \\" for row in self._all_rows]

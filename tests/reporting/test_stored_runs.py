@@ -1,0 +1,74 @@
+"""version_1/ holds a run as format 1 stored it. Never rewrite its Parquet files or its manifest.
+
+After a deliberate change to the tables, run `pape-report` on a copy and bring back the four golden files.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from made_up_runs import made_up_run
+
+from pape.errors import InputError
+from pape.experiments.reporting import Run, write_report
+from pape.experiments.reporting.run import COLUMNS
+
+VERSION_1 = Path(__file__).parent / "version_1"
+
+
+def test_a_saved_run_loads_unchanged(tmp_path):
+    run = made_up_run()
+    run.save(tmp_path / "new" / "folder")
+    loaded = Run.load(tmp_path / "new" / "folder")
+    assert loaded.manifest == run.manifest | {"format_version": 1}
+    for name in COLUMNS:
+        pd.testing.assert_frame_equal(getattr(loaded, name), getattr(run, name))
+
+
+def test_a_version_1_run_still_gives_its_golden_tables(tmp_path):
+    write_report(Run.load(VERSION_1), tmp_path)
+    for name in ["table.md", "table.tex", "details.md"]:
+        assert (tmp_path / name).read_text("utf-8") == (VERSION_1 / name).read_text("utf-8")
+    pd.testing.assert_frame_equal(
+        pd.read_csv(tmp_path / "summary.csv"), pd.read_csv(VERSION_1 / "summary.csv")
+    )
+
+
+def test_a_save_that_fails_leaves_the_earlier_run_whole(tmp_path):
+    made_up_run(chunks=3).save(tmp_path)
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    later = made_up_run(chunks=5)
+    later.costs["unstorable"] = object()
+    with pytest.raises(ValueError, match="unstorable"):
+        later.save(tmp_path)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "message"),
+    [
+        ("manifest.json", None, "no finished run"),
+        ("manifest.json", "{", "Cannot read .*manifest.json"),
+        ("manifest.json", "[]", "format version is None"),
+        ("manifest.json", json.dumps({"format_version": 2}), "newer pape"),
+        ("manifest.json", json.dumps({"format_version": 1}), "lacks experiment"),
+        ("costs.parquet", None, "Cannot read .*costs.parquet"),
+        ("estimates.parquet", "cut off", "Cannot read .*estimates.parquet"),
+    ],
+)
+def test_a_damaged_run_is_named(tmp_path, name, contents, message):
+    folder = shutil.copytree(VERSION_1, tmp_path / "run")
+    (folder / name).unlink()
+    if contents:
+        (folder / name).write_text(contents)
+    with pytest.raises(InputError, match=message):
+        Run.load(folder)
+
+
+def test_storing_a_run_does_not_load_matplotlib():
+    check = "import sys; from pape.experiments.reporting import Run; sys.exit('matplotlib' in sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True)
