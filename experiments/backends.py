@@ -29,7 +29,7 @@ class Backend(Protocol):
 @contextmanager
 def open_backend(name: str, n_jobs: int, dask: Mapping[str, Any]) -> Iterator[Backend]:
     """Workers of one thread each, which last until the block ends and can import from the working folder."""
-    with _importable(Path.cwd()), _choose(name, _worker_count(n_jobs), dask) as backend:
+    with importable(Path.cwd()), _choose(name, _worker_count(n_jobs), dask) as backend:
         yield backend
 
 
@@ -56,7 +56,7 @@ def _worker_count(n_jobs: int) -> int:
 
 
 @contextmanager
-def _importable(folder: Path) -> Iterator[None]:
+def importable(folder: Path) -> Iterator[None]:
     sys.path.insert(0, str(folder))
     try:
         yield

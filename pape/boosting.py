@@ -53,10 +53,10 @@ def train(
     return Forest.parse(booster.model_to_string())
 
 
-def boost_steps(rates: Floats, weights: Floats, min_leaf_weight: float) -> Floats:
+def boost_steps(rates: Floats, weights: np.ndarray, min_leaf_weight: float) -> Floats:
     """Default least-squares boosting of `rates` on their positions."""
     position = np.arange(len(rates), dtype=float)[:, None]
-    one_row_a_bin = {"min_data_in_bin": 1, "min_data_in_leaf": 0, "max_bin": len(rates) + 2}
+    one_row_a_bin: dict[str, Any] = {"min_data_in_bin": 1, "min_data_in_leaf": 0, "max_bin": len(rates) + 2}
     forest = train(
         position, rates, "l2", weights=weights, min_sum_hessian_in_leaf=min_leaf_weight, **one_row_a_bin
     )

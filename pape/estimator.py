@@ -44,7 +44,7 @@ class Estimator(BaseEstimator):
 
     def fit(self, X: Any, y: Any, scores: Any, predictions: Any = None) -> Self:
         """Learn from the labelled reference. Rows are matched by position, never by index."""
-        vars(self).pop("reference_", None)
+        self.__dict__.pop("reference_", None)  # A fit that fails must not leave the last one usable.
         self.metrics_ = resolve_metrics(self.metrics)
         if unsupported := [metric.name for metric in self.metrics_ if not self.supports(metric)]:
             raise InputError(

@@ -73,7 +73,7 @@ def _parents(sizes: Ints, left_children: Ints) -> Ints:
 
 @numba.njit(cache=True)
 def _split_numbers(
-    leaves: Ints, parent: int, child: int, values: Floats, threshold: float, decision: int
+    leaves: Ints, parent: np.uint32, child: np.uint32, values: Floats, threshold: float, decision: int
 ) -> None:
     missing_left = bool(decision & _MISSING_GOES_LEFT) if decision & _KNOWS_MISSING else threshold >= 0
     for row in range(len(leaves)):
@@ -82,7 +82,7 @@ def _split_numbers(
 
 
 @numba.njit(cache=True)
-def _split_levels(leaves: Ints, parent: int, child: int, codes: Ints, left_words: Ints) -> None:
+def _split_levels(leaves: Ints, parent: np.uint32, child: np.uint32, codes: Ints, left_words: Ints) -> None:
     if len(left_words) == 1:  # The common case needs no look-up, so it vectorises.
         word = left_words[0]
         for row in range(len(leaves)):

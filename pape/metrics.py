@@ -24,7 +24,7 @@ class Cells(NamedTuple):
     tn: Any
 
     @classmethod
-    def count(cls, predictions: Bools, p: Floats, weights: Floats) -> "Cells":
+    def tally(cls, predictions: Bools, p: Floats, weights: Floats) -> "Cells":
         fn, tp = np.bincount(predictions, weights * p, minlength=2)
         tn, fp = np.bincount(predictions, weights * (1 - p), minlength=2)
         return cls(tp, fp, fn, tn)
@@ -103,7 +103,7 @@ def _cell(which: str, **cells: Floats) -> Floats:
     return cells[which]
 
 
-def _payoff(worth: Cells, per_row: bool, **cells: Floats) -> Floats:
+def _payoff(worth: Cells, per_row: bool, **cells: Floats) -> Any:
     total = sum(getattr(worth, cell) * count for cell, count in cells.items())
     return total / sum(cells.values()) if per_row else total
 
@@ -209,13 +209,13 @@ def evaluate(
     metrics: Sequence[Metric], rows: Rows, p: Floats | Bools, weights: Floats | None = None
 ) -> dict[str, float]:
     """Each metric, with every row counting `p` as a positive and `1 - p` as a negative. NaN if undefined."""
-    p = np.asarray(p, dtype=float)
+    positive = np.asarray(p, dtype=float)
     weights = np.ones(len(p)) if weights is None else weights
-    cells = Cells.count(rows.predictions, p, weights)
+    cells = Cells.tally(rows.predictions, positive, weights)
     return {
         metric.name: float(metric.of(cells))
         if isinstance(metric, CellMetric)
-        else metric.formula(rows.ranks, p, weights)
+        else metric.formula(rows.ranks, positive, weights)
         for metric in metrics
     }
 

@@ -5,7 +5,7 @@ import numpy as np
 from pape.rows import Floats, Ints
 
 
-def _from_top(mass: Floats) -> Floats:
+def _from_top(mass: Floats | Ints) -> Floats:
     return np.cumsum(mass[::-1])[::-1]
 
 

@@ -48,7 +48,7 @@ class ShiftDetector:
 
     @cached_property
     def _singles(self) -> list[tuple[Partition, Ints, Ints]]:
-        singles = []
+        singles: list[tuple[Partition, Ints, Ints]] = []
         for column, kind in zip(self._reference.T, self._categorical, strict=True):
             partition = Partition(column, kind, _BINS)
             cells = partition.of(column[self.raked])

@@ -33,7 +33,7 @@ class Pairs:
             p.of(column).astype(np.int16) for p, column in zip(self._partitions, features.T, strict=False)
         ]
 
-    def joint(self, cells: list[Ints], pair: int) -> Ints:
+    def joint(self, cells: list[Ints], pair: int | np.integer) -> Ints:
         first, second = self.columns[pair]
         return cells[first] * self.width + cells[second]
 

@@ -1,0 +1,1 @@
+"""The benchmark's datasets, one design a file."""

@@ -1,0 +1,34 @@
+# Each method's class and settings. `label` and `origin` are for the report; the rest go to the constructor.
+method:
+  test_set: {_target_: pape.baselines.TestSet, label: Test set, origin: paper}
+  reverse_testing: {_target_: pape.baselines.ReverseTesting, label: Reverse testing, origin: paper}
+  cot: {_target_: pape.baselines.COT, label: COT, origin: paper}
+  atc: {_target_: pape.baselines.ATC, label: ATC, origin: paper}
+  doc: {_target_: pape.baselines.DoC, label: DoC, origin: paper, n_samples: 200}
+  cbpe: {_target_: pape.CBPE, label: CBPE, origin: paper, calibrator: auto}
+  importance_weighting:
+    {_target_: pape.baselines.ImportanceWeighting, label: Importance weighting, origin: paper, density_ratio: boosted}
+  pape: {_target_: pape.PAPE, label: PAPE, origin: paper, density_ratio: boosted, calibrator: boosted}
+
+  doubly_robust: {_target_: pape.DoublyRobust, label: Doubly robust, origin: ours}
+
+  average_confidence: {_target_: pape.baselines.AverageConfidence, label: Average confidence, origin: literature}
+  cott: {_target_: pape.baselines.COTT, label: COTT, origin: literature}
+  classwise_atc: {_target_: pape.baselines.ClasswiseATC, label: Classwise ATC, origin: literature}
+  classwise_doc: {_target_: pape.baselines.ClasswiseDoC, label: Classwise DoC, origin: literature}
+  label_shift_em: {_target_: pape.baselines.LabelShiftEM, label: Label shift (EM), origin: literature}
+  bbse: {_target_: pape.baselines.BBSE, label: BBSE, origin: literature}
+  importance_weighting_kliep:
+    _target_: pape.baselines.ImportanceWeighting
+    label: Importance weighting, KLIEP
+    origin: literature
+    density_ratio: kliep
+  pape_kliep: {_target_: pape.PAPE, label: "PAPE, KLIEP", origin: literature, density_ratio: kliep}
+
+  pape_isotonic: {_target_: pape.PAPE, label: "PAPE, isotonic calibrator", origin: variant, calibrator: isotonic}
+  pape_logistic: {_target_: pape.PAPE, label: "PAPE, logistic calibrator", origin: variant, calibrator: logistic}
+  pape_logistic_ratio: {_target_: pape.PAPE, label: "PAPE, logistic ratio", origin: variant, density_ratio: logistic}
+
+  oracle_weights: {_target_: pape.experiments.oracles.OracleWeights, label: "Oracle: true weights", origin: oracle}
+  oracle_probabilities:
+    {_target_: pape.experiments.oracles.OracleProbabilities, label: "Oracle: true probabilities", origin: oracle}

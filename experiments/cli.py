@@ -1,0 +1,72 @@
+"""The command line of `run.py` and `pape-bench`."""
+
+import argparse
+import re
+import shlex
+import sys
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+from pape.errors import InputError, MissingDependencyError
+from pape.experiments import config
+
+_USAGE_ERROR, _INTERRUPTED = 2, 130
+
+
+def _manual() -> str:
+    experiments = "\n".join(f"  {name:<17}{purpose}" for name, purpose in config.experiments().items())
+    defaults = config.load([])
+    methods = textwrap.fill(", ".join(defaults.method), 100, initial_indent="  ", subsequent_indent="  ")
+    return (
+        f"\nexperiments (experiment=NAME; the default is quick):\n{experiments}\n\n"
+        f"methods (or your own, as my_module.MyMethod; settings as method.NAME.SETTING=VALUE):\n{methods}\n\n"
+        f"models (settings as model.NAME.SETTING=VALUE):\n  {', '.join(defaults.model)}\n\n"
+        "tasks:\n  income, employment, public_coverage, mobility, travel_time\n\n"
+        f"keys and their defaults:\n{textwrap.indent(config.documented_keys(), '  ')}"
+    )
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description="Compare label-free performance estimators on real and synthetic data.", add_help=False
+    )
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as methods=[cbpe,pape]")
+    parser.add_argument("-h", "--help", action="store_true", help="show this help")
+    parser.add_argument("-m", "--multirun", action="store_true", help="one run for each of KEY=a,b,c")
+    parser.add_argument("--cfg", choices=["job"], help="print the resolved settings and stop")
+    return parser
+
+
+def _run(overrides: list[str], swept: list[str], show_only: bool) -> bool:
+    settings = config.load(overrides)
+    if swept:
+        folder = re.sub(r"[^\w=.,+-]", "_", ",".join(override.lstrip("+") for override in swept))
+        settings.output_dir = str(Path(settings.output_dir, folder))
+    if show_only:
+        print(config.as_yaml(settings))
+        return True
+    from pape.experiments.benchmark import run_benchmark  # late, so that mistakes are answered at once
+
+    program = "python run.py" if Path(sys.argv[0]).name == "run.py" else "pape-bench"
+    return run_benchmark(settings, command=f"{program} {shlex.join(overrides)}".strip())
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    options = parser.parse_intermixed_args(arguments)
+    if options.help:
+        print(parser.format_help() + _manual())
+        return 0
+    try:
+        runs = list(config.sweep(options.overrides)) if options.multirun else [(options.overrides, [])]
+        for overrides, _ in runs[1:]:
+            config.load(overrides)  # A mistake in the last run should not wait for the first.
+        succeeded = [_run(overrides, swept, bool(options.cfg)) for overrides, swept in runs]
+    except (InputError, MissingDependencyError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return _USAGE_ERROR
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command to resume.", file=sys.stderr)
+        return _INTERRUPTED
+    return 0 if all(succeeded) else 1

@@ -1,0 +1,19 @@
+"""Each chunk's shift and warnings. They depend on the features alone, so all models and methods share them."""
+
+import pandas as pd
+
+from pape.experiments.cache import Entry
+from pape.experiments.datasets.dataset import REFERENCE, Dataset
+from pape.features import FeatureCoding
+from pape.shift import ShiftDetector
+
+
+def store_diagnostics(dataset: Dataset, entry: Entry) -> None:
+    reference = dataset.features.iloc[dataset.rows_of(REFERENCE)]
+    coding = FeatureCoding.learn(reference, dataset.categorical)
+    detector = ShiftDetector(coding.encode(reference), coding)
+    shifts = (detector.examine(coding.encode(dataset.features.iloc[rows])) for rows in dataset.chunks["rows"])
+    table = pd.DataFrame(
+        [(s.diagnostics.shift, bool(s.warnings)) for s in shifts], columns=["shift", "warned"]
+    )
+    entry.write(table.assign(chunk=dataset.chunks["chunk"]))

@@ -1,0 +1,117 @@
+"""A run's settings: their types and their checks. conf/config.yaml has the defaults and what they mean."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+from pape.errors import InputError
+
+
+@dataclass
+class Years:
+    train: int
+    reference: int
+    production: list[int]
+
+
+@dataclass
+class CensusSettings:
+    mirror: str | None
+    download: bool
+    use_shipped: bool
+
+
+@dataclass
+class Chunks:
+    sizes: list[int]
+    step: int | None
+    min_reference: int
+    se_samples: int
+
+
+@dataclass
+class Draws:
+    year: int
+    strengths: list[float]
+    chunks: int
+    repeats: int
+    reference_rows: int
+
+
+@dataclass
+class TableSettings:
+    path: str | None
+    label: str
+    partition: str
+    positive_label: Any
+    features: list[str] | None
+    categorical: list[str]
+    numeric: list[str] | None
+
+
+@dataclass
+class Settings:
+    name: str
+    methods: list[str]
+    method: dict[str, Any]
+    models: list[str] | None
+    model: dict[str, Any]
+    tasks: list[str] | None
+    states: list[str]
+    source_states: list[str]
+    target_states: list[str]
+    metrics: list[str]
+    confidence: float | None
+    diagnostics: bool
+    seed: int
+    data_dir: str
+    cache_dir: str
+    output_dir: str
+    dry_run: bool
+    n_jobs: int
+    backend: str
+    dask: dict[str, Any]
+    designs: list[str]
+    years: Years
+    shuffle_production: bool
+    group_quarters: bool
+    census: CensusSettings
+    custom_tasks: dict[str, Any]
+    chunks: Chunks
+    draws: Draws
+    table: TableSettings
+    figures: list[str]
+    published_table: bool
+
+    def check(self) -> None:
+        minimums = {
+            "chunks.sizes": (min(self.chunks.sizes, default=0), 2),
+            "chunks.step": (self.chunks.step, 1),
+            "chunks.se_samples": (self.chunks.se_samples, 2),
+            "draws.chunks": (self.draws.chunks, 1),
+            "draws.repeats": (self.draws.repeats, 1),
+            "draws.reference_rows": (self.draws.reference_rows, 100),
+        }
+        for key, (value, minimum) in minimums.items():
+            if value is not None and value < minimum:
+                raise InputError(f"{key} must be at least {minimum}, not {value}.")
+        for key in ("methods", "models", "tasks", "states", "designs", "metrics"):
+            if getattr(self, key) == []:
+                raise InputError(f"{key} is empty. List at least one.")
+        if self.confidence is not None and not 0 < self.confidence < 1:
+            raise InputError(f"confidence must lie between 0 and 1, or be null, not {self.confidence}.")
+        years = [self.years.train, self.years.reference, *self.years.production]
+        if len(set(years)) < max(len(years), 3):
+            raise InputError(f"years.train, years.reference and years.production must all differ: {years}.")
+
+
+def chosen(what: str, values: Iterable[str], choices: Collection[str], hint: str = "") -> list[str]:
+    """The distinct values, if all are among the choices."""
+    values = list(dict.fromkeys(values))
+    for value in values:
+        if value not in choices:
+            close = get_close_matches(value, list(choices), n=1)
+            guess = f" Did you mean {close[0]}?" if close else ""
+            raise InputError(f"Unknown {what} {value!r}.{guess} Choose from: {', '.join(choices)}.{hint}")
+    return values
