@@ -103,13 +103,13 @@ def rank_methods(run: Run, scores: Scores, comparisons: pd.DataFrame) -> pd.Data
 
 
 def contrast_variants(run: Run, scores: Scores) -> pd.DataFrame:
-    """Each variant's mean NMAE against that of the method it varies, or else of the baseline."""
+    """Each variant's mean NMAE against that of the method it varies. Ours is set against the baseline."""
     complete = scores.complete_methods
-    variants = [method for method in complete if run.origin(method) == "variant"]
+    variants = [method for method in complete if run.origin(method) == "variant" or run.parent(method)]
     rows = []
     if variants:
         bootstrap = Bootstrap(scores.cases, scores.loss)
-        for method in variants:
+        for method in variants + [method for method in complete if run.origin(method) == "ours"]:
             against = run.parent(method) or run.baseline
             if against is not None and against in complete and against != method:
                 change = bootstrap.ratio(method, against).as_change()

@@ -9,12 +9,11 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from pape.experiments.reporting.findings import Findings
-from pape.experiments.reporting.resampling import LEVEL
 from pape.experiments.reporting.style import Drawing, new_figure, short
 
 # The values at which a cell is white, and at which it is darkest.
 _NMAE_SHADES = (0.8, 8)
-_COVERAGE_SHADES = (LEVEL, 0.4)
+_SHORTFALL_SHADES = (0, 0.5)
 
 
 def conditions(findings: Findings) -> Drawing | None:
@@ -36,7 +35,13 @@ def conditions(findings: Findings) -> Drawing | None:
             "Oranges",
             _shade(np.log(nmae.clip(lower=0.1)), *np.log(_NMAE_SHADES)),
         ),
-        ("Coverage of 95% intervals", coverage, ".0%", "Oranges", _shade(coverage, *_COVERAGE_SHADES)),
+        (
+            f"Coverage of {findings.interval_name}s",
+            coverage,
+            ".0%",
+            "Oranges",
+            _shade(findings.run.confidence - coverage, *_SHORTFALL_SHADES),
+        ),
         ("Estimates that came with a warning", warned, ".0%", "Blues", warned),
     ]
     panels = [panel for panel in panels if len(panel[1])]

@@ -66,7 +66,7 @@ def timeline(findings: Findings) -> Drawing | None:
         short(findings.label(method)): axes.plot(chunks, shown.estimate[method], **style)[0],
     }
     if shown.lower[method].notna().any():
-        handles["Its 95% interval"] = axes.fill_between(
+        handles[f"Its {findings.interval_name}"] = axes.fill_between(
             chunks, shown.lower[method], shown.upper[method], color=style["color"], alpha=0.2, linewidth=0
         )
     handles["Test set (the whole reference)"] = axes.axhline(
@@ -154,7 +154,9 @@ def _metric_panels(
 ) -> tuple[Figure, list[Axes], list[str]]:
     """A panel for each metric, with a line for each method."""
     # Variants have a figure of their own, and would bury the other lines.
-    methods = [key for key in findings.answering if findings.run.parent(key) is None] or findings.answering
+    run = findings.run
+    methods = [key for key in findings.answering if run.origin(key) != "variant" or not run.parent(key)]
+    methods = methods or findings.answering
     columns = min(len(curves), 3)
     rows = math.ceil(len(curves) / columns)
     figure = new_figure(2.6 * rows)

@@ -56,6 +56,10 @@ class Findings:
         return f"Mean NMAE over {', '.join(map(metric_label, self.metrics))}"
 
     @property
+    def interval_name(self) -> str:
+        return f"{100 * self.run.confidence:g}% interval"
+
+    @property
     def extent_note(self) -> str:
         cases = self.scores.cases
         if cases.empty:

@@ -65,7 +65,7 @@ def main_table(findings: Findings) -> Table:
     columns["Missed"] = {method: f"{count:,}" for method, count in findings.missed.items() if count}
     notes = [findings.extent_note, "Errors are in standard errors; lower is better."]
     if columns["Coverage, %"]:
-        notes[-1] += " Coverage is that of each metric's 95% intervals."
+        notes[-1] += f" Coverage is that of each metric's {findings.interval_name}s."
     if findings.unscorable:
         notes.append(
             f"Left out for every method: {counted(findings.unscorable, 'case')} (one metric on one chunk) "
@@ -137,7 +137,7 @@ def interval_table(findings: Findings) -> Table:
         score=lambda row: cells.number(row.interval_score),
     )
     note = "Width and Winkler's interval score are in standard errors; a lower score is better."
-    return method_table(findings, "The methods' own 95% intervals", columns, [note])
+    return method_table(findings, f"The methods' own {findings.interval_name}s", columns, [note])
 
 
 def alert_table(findings: Findings) -> Table:
@@ -181,7 +181,7 @@ def ablation_table(findings: Findings) -> Table:
     contrasts = findings.variant_contrasts
     columns = {
         "Mean NMAE": column_of(contrasts, lambda row: cells.number(row.nmae, ".3f")),
-        "Varies": column_of(contrasts, lambda row: findings.run.label(row.against)),
+        "Against": column_of(contrasts, lambda row: findings.run.label(row.against)),
         "Change": column_of(
             contrasts, lambda row: cells.change(row.change, row.change_lower, row.change_upper)
         ),

@@ -111,11 +111,16 @@ class Run:
         """The method of this run that `method` varies: `pape` for `pape_isotonic`."""
         stems = [key for key in self.manifest["methods"] if method.startswith(f"{key}_")]
         mains = [key for key in stems if self.origin(key) != "variant"]
-        return max(mains, key=len, default=None) if self.origin(method) == "variant" else None
+        return max(mains, key=len, default=None) if self.origin(method) in ("variant", "literature") else None
 
     @property
     def baseline(self) -> str | None:
         return self.manifest.get("baseline")
+
+    @property
+    def confidence(self) -> float:
+        """The level of the methods' own intervals."""
+        return self.manifest["protocol"].get("confidence", 0.95)
 
     @property
     def data_note(self) -> str:

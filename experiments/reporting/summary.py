@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pape.experiments.reporting.resampling import LEVEL, Bootstrap
+from pape.experiments.reporting.resampling import Bootstrap
 from pape.experiments.reporting.run import Run
 from pape.experiments.reporting.scoring import Scores
 
@@ -46,16 +46,16 @@ def _summarize_metric(run: Run, scores: Scores) -> pd.DataFrame:
         "mean_rank": scores.loss[ranked].rank(axis=1).mean(),
         "warned_share": scores.warned.mean(),
         "cases": len(scores.cases),
-        **_interval_quality(scores),
+        **_interval_quality(scores, run.confidence),
         **_alert_quality(scores),
     }
     return pd.DataFrame(statistics, index=scores.methods)[scores.offered.any()]
 
 
-def _interval_quality(scores: Scores) -> dict[str, pd.Series]:
+def _interval_quality(scores: Scores, confidence: float) -> dict[str, pd.Series]:
     """Width and Winkler's interval score are in standard errors, like NMAE."""
     realized, se = scores.cases["realized"], scores.cases["se"]
-    penalty = 2 / (1 - LEVEL)
+    penalty = 2 / (1 - confidence)
     width = (scores.upper - scores.lower).div(se, axis=0)
     too_high = scores.lower.sub(realized, axis=0).clip(lower=0)
     too_low = scores.upper.rsub(realized, axis=0).clip(lower=0)

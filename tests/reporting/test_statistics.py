@@ -54,6 +54,12 @@ def test_the_summary_matches_arithmetic_done_by_hand():
     assert summary_of(four_chunks(), "test_set")[["coverage", "width", "interval_score"]].isna().all()
 
 
+def test_the_interval_score_follows_the_runs_confidence():
+    run = four_chunks()
+    run.manifest["protocol"]["confidence"] = 0.8
+    assert summary_of(run, "pape")["interval_score"] == pytest.approx(5 + 10 * (0.5 + 2.5) / 4)
+
+
 def test_windows_of_change_hold_the_chunks_within_one_standard_error():
     run = four_chunks()
     run.estimates["reference"] += SE / 2
