@@ -1,7 +1,7 @@
 """From chunks of clean rows to the table of estimates, alerts and realized values."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -34,7 +34,7 @@ class Assessment:
         self._whole = Baseline(reference.rows, metrics, limits)
         self._segment: tuple[str, Baseline] | None = None
         self._records: list[dict[str, Any]] = []
-        self._shift_by_feature: dict[str, float] = Counter()
+        self._shift_by_feature: dict[str, float] = defaultdict(float)
         self.warnings_by_chunk: list[list[str]] = []
 
     def add(self, chunk: pd.DataFrame) -> None:
@@ -108,7 +108,7 @@ class Assessment:
         return warnings
 
     def _outcomes(
-        self, chunk: pd.DataFrame, labelled: pd.DataFrame, result: Result, baseline: Baseline
+        self, chunk: pd.DataFrame, labelled: pd.DataFrame, whole: Result, baseline: Baseline
     ) -> dict[str, dict[str, Any]]:
         """What the arrived labels add to each metric's record."""
         if labelled.empty:
@@ -120,11 +120,14 @@ class Assessment:
         # Where one class's labels arrive first, the labelled rows say nothing about the model.
         if len(labelled) < FEWEST_ROWS or (is_partial and labels.min() == labels.max()):
             return outcomes
-        if is_partial:  # Compare like with like: the labelled rows may be the easy ones.
-            result = self._method.estimate(chunk.loc[labelled.index])
+        # Compare like with like: the labelled rows may be the hard ones.
+        result = self._method.estimate(chunk.loc[labelled.index]) if is_partial else whole
+        chunk_reference = baseline.at(len(chunk))
         for name, value in values.items():
             estimate, (reference, limit) = result[name], baseline.at(len(labelled))[name]
-            outcomes[name]["realized_alert"] = value < limit
+            # Rows that were expected to do worse than the rest of their chunk are excused by that much.
+            handicap = (whole[name].value - chunk_reference[name].reference) - (estimate.value - reference)
+            outcomes[name]["realized_alert"] = value + (handicap if handicap > 0 else 0) < limit
             if not math.isnan(value + estimate.lower):
                 outcomes[name] |= {
                     "outside_interval": not estimate.lower - 1e-9 <= value <= estimate.upper + 1e-9,

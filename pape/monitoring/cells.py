@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 from pandas.api import types
 
 from pape.errors import InputError
+from pape.inputs import spelling
 from pape.monitoring.names import fold
 from pape.monitoring.tables import Table
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?")
-_SHORT_DECIMAL = re.compile(r"[+-]?\d{1,15}([.,]\d{1,17})?", re.ASCII)
+_DECIMAL = re.compile(r"(?P<sign>-?)0*(?P<whole>0|[1-9]\d*)((?P<mark>[.,])(?P<fraction>\d+))?")
 
 
 class Numbers(NamedTuple):
@@ -55,23 +56,37 @@ def read_numbers(column: pd.Series, table: Table, advice: str) -> np.ndarray:
     return values
 
 
-def read_levels(column: pd.Series, decimal_mark: str, spell: Callable[[str], str] = fold) -> pd.Series:
-    """Text for each value, alike for 7, 7.0 and " 7", or for "Rome" and "ROME". Empty cells are missing."""
+def read_text(column: pd.Series) -> pd.Series:
+    """Each value as the user wrote it, less outer spaces. Empty cells are missing."""
+    return _map_values(column, lambda value: value.strip() if isinstance(value, str) else spelling(value))
+
+
+def read_levels(column: pd.Series, decimal_mark: str) -> pd.Series:
+    """Each value's level. Empty cells are missing."""
+    return _map_values(column, lambda value: level(str(value), decimal_mark))
+
+
+def level(text: str, decimal_mark: str) -> str:
+    """One text for the ways to save a value: 7, 7.0 and " 07"; "Rome" and "ROME"; True and 1.
+
+    Saved monitors hold these texts, so a change here needs a new version of their format.
+    """
+    text = fold(text)
+    number = _DECIMAL.fullmatch(text)
+    if number and number["mark"] in (None, ".", decimal_mark):
+        fraction = number["fraction"] or ""
+        return number["sign"] + number["whole"] + (f".{fraction}" if fraction.strip("0") else "")
+    return {"true": "1", "false": "0"}.get(text, text)
+
+
+def _map_values(column: pd.Series, spell: Callable[[object], str]) -> pd.Series:
     try:
         codes, distinct = pd.factorize(column)
     except (TypeError, pa.ArrowNotImplementedError) as error:
         raise InputError(f"Column {column.name!r} holds lists or records, not single values.") from error
-    levels = pa.array([_level(value, decimal_mark, spell) for value in distinct.tolist()], pa.large_string())
-    text = levels.take(pa.array(codes, mask=codes < 0))
+    words = pa.array([spell(value) or None for value in distinct.tolist()], pa.large_string())
+    text = words.take(pa.array(codes, mask=codes < 0))
     return pd.Series(pd.arrays.ArrowStringArray(text), index=column.index, name=column.name)
-
-
-def _level(value: object, decimal_mark: str, spell: Callable[[str], str]) -> str | None:
-    text = spell(str(value))
-    if _SHORT_DECIMAL.fullmatch(text) and (decimal_mark == "," or "," not in text):
-        number = float(text.replace(",", "."))
-        return str(int(number)) if number.is_integer() else str(number)
-    return text or None
 
 
 def point_at(column: pd.Series, faulty: np.ndarray, table: Table) -> str:

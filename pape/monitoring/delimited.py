@@ -17,21 +17,9 @@ from pape.monitoring.names import fold
 from pape.monitoring.tables import Table
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
+SPARE_COLUMNS = 2
 ROWS_SEARCHED_FOR_HEADER = 100
 ROWS_SEARCHED_FOR_DECIMAL_MARK = 2_000
-
-_SNIFF = """
-    SELECT Delimiter, Escape, len(Columns)
-    FROM sniff_csv($path, compression = $compression, all_varchar = true, quote = '"', comment = '',
-                   null_padding = true, strict_mode = false, parallel = false, sample_size = 2048)
-"""
-# Rows of any length are let through, so that title rows can be told from broken ones afterwards: an empty
-# cell is '', an absent one is NULL, and a surplus one lands in a spare column.
-_READ = """
-    FROM read_csv($path, compression = $compression, delim = $separator, escape = $escape, columns = $columns,
-                  quote = '"', auto_detect = false, header = false, nullstr = chr(1), null_padding = true,
-                  strict_mode = false, parallel = false, hive_partitioning = false, buffer_size = 8000000)
-"""
 
 
 class DelimitedTable(Table):
@@ -41,38 +29,49 @@ class DelimitedTable(Table):
 
     def __init__(self, path: Path, score: str) -> None:
         self._path = path
-        self._source = {
-            "path": glob.escape(str(path.resolve())),
-            "compression": COMPRESSIONS.get(path.suffix.lower(), "none"),
-        }
-        with self._connect() as connection:
-            [(self._separator, escape, self._width)] = connection.execute(_SNIFF, self._source).fetchall()
-        refuse_past(MAX_COLUMNS, self._width, f"columns in {path}", "Keep only the model's inputs.")
-        self._escape = "\\" if escape == "\\" else '"'
-
-        top = next(self._batches(ROWS_SEARCHED_FOR_DECIMAL_MARK), None)
-        if top is None:
-            raise InputError(f"{path} is empty.")
-        first_rows = top.slice(0, ROWS_SEARCHED_FOR_HEADER).to_pylist()
-        rows = [[(cell or "").strip() for cell in row.values()] for row in first_rows]
-        self._header_row = _find_header(rows, score)
+        self._pattern = glob.escape(str(path.resolve()))
+        self._compression = COMPRESSIONS.get(path.suffix.lower(), "none")
+        # DuckDB prefers the separator that gives most cells, even decimal commas. Then no header
+        # names the score, and the others get a turn. If the name is mistyped, the first is the best guess.
+        for dialect in [{}, {"delim": ";"}, {"delim": "\t"}, {}]:
+            self._separator, self._width = self._sniff(**dialect)
+            refuse_past(MAX_COLUMNS, self._width, f"columns in {path}", "Keep only the model's inputs.")
+            top = next(self._batches(ROWS_SEARCHED_FOR_DECIMAL_MARK), None)
+            if top is None:
+                raise InputError(f"{path} is empty.")
+            first_rows = top.slice(0, ROWS_SEARCHED_FOR_HEADER).to_pylist()
+            rows = [[(cell or "").strip() for cell in row.values()] for row in first_rows]
+            self._header_row = _find_header(rows, score)
+            if fold(score) in map(fold, rows[self._header_row]):
+                break
         header = rows[self._header_row]
         self._named_width = max((place + 1 for place, name in enumerate(header) if name), default=0)
         names = [name or f"Unnamed: {place}" for place, name in enumerate(header[: self._named_width])]
         super().__init__(str(path), names, known_rows=None)
 
+        if len(names) == 1 and not self.find(score):
+            raise InputError(
+                f"Cannot split {path} into columns: it starts with {names[0][:60]!r}. Separate cells with commas, "
+                "semicolons or tabs, and close every quote."
+            )
         scores = top.column(names.index(self.require(score))).slice(self._header_row + 1)
         if pc.any(pc.match_substring_regex(scores, r"^\s*\d?,\d")).as_py():
             self.decimal_mark = ","
 
     def _read(self, places: list[int]) -> Iterator[pd.DataFrame]:
-        to_skip, position = self._header_row + 1, 0
+        to_skip, position, last_cell = self._header_row + 1, 0, ""
         for batch in self._batches(self.rows_per_piece):
             batch, to_skip = batch.slice(min(to_skip, len(batch))), max(to_skip - len(batch), 0)
             batch = batch.filter(_has_text(batch.columns))
             self._check_lengths(batch, position)
             position += len(batch)
+            last_cell = batch.column(self._named_width - 1)[-1].as_py() if len(batch) else last_cell
             yield batch.select(places).to_pandas()
+        if "\n" in last_cell and last_cell.count(self._separator) >= self._named_width - 1:
+            raise InputError(
+                f"Data row {position:,} of {self.name} opens a quote that runs on to the end of the file: "
+                f"{last_cell[:60]!r}. Close or remove the quote."
+            )
 
     def _check_lengths(self, batch: pa.RecordBatch, position: int) -> None:
         too_short = batch.column(self._named_width - 1).is_null().to_numpy(zero_copy_only=False)
@@ -86,13 +85,38 @@ class DelimitedTable(Table):
                 f"Remove or complete the row, and put quotes around values that contain {self._separator!r}."
             )
 
-    def _batches(self, rows: int) -> Iterator[pa.RecordBatch]:
-        columns = {f"column{place}": "VARCHAR" for place in range(self._width + 2)}
-        dialect = {"separator": self._separator, "escape": self._escape, "columns": columns}
+    def _sniff(self, **options: object) -> tuple[str, int]:
+        """The separator and the number of columns."""
+        options |= {"compression": self._compression, "quote": '"', "comment": "", "sample_size": 2048}
+        options |= {"all_varchar": True, "null_padding": True, "strict_mode": False, "parallel": False}
+        arguments = ", ".join(f"{name} = ${name}" for name in options)
+        query = f"SELECT Delimiter, len(Columns) FROM sniff_csv($path, {arguments})"
         with self._connect() as connection:
-            yield from pa.RecordBatchReader.from_stream(
-                connection.sql(_READ, params=self._source | dialect).to_arrow_reader(rows)
+            return connection.execute(query, {"path": self._pattern, **options}).fetchall()[0]
+
+    def _batches(self, rows: int) -> Iterator[pa.RecordBatch]:
+        """Rows of any length come through, so that title rows can be told from broken ones afterwards.
+
+        An empty cell is "", an absent one is null, and surplus ones land in spare columns.
+        """
+        with self._connect() as connection:
+            relation = connection.read_csv(
+                self._pattern,
+                compression=self._compression,
+                sep=self._separator,
+                quotechar='"',
+                escapechar='"',
+                columns={f"column{place}": "VARCHAR" for place in range(self._width + SPARE_COLUMNS)},
+                na_values="\x01",
+                null_padding=True,
+                strict_mode=False,
+                auto_detect=False,
+                header=False,
+                parallel=False,
+                hive_partitioning=False,
             )
+            with relation.to_arrow_reader(rows) as batches:
+                yield from batches
 
     @contextmanager
     def _connect(self) -> Iterator[duckdb.DuckDBPyConnection]:

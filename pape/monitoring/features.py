@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api import types
 
 from pape.errors import InputError
-from pape.monitoring.cells import parse_numbers, point_at
+from pape.monitoring.cells import parse_numbers, point_at, read_text
 from pape.monitoring.tables import Table
 from pape.monitoring.times import holds_dates
 
@@ -44,10 +44,12 @@ def reason_to_leave_out(column: pd.Series, table: Table) -> str | None:
 
 def is_categorical(column: pd.Series, table: Table) -> bool:
     """Typed tables are taken at their word. In text files, a column of numbers is numeric."""
+    if read_text(column).isna().all():
+        return True  # An empty column has no kind, and levels can take whatever production brings.
     if not table.all_text:
         is_time = types.is_datetime64_any_dtype(column) or types.is_timedelta64_dtype(column)
         is_number = types.infer_dtype(column) in {"integer", "floating", "mixed-integer-float", "decimal"}
-        return not (is_time or is_number or column.isna().all())
+        return not (is_time or is_number)
     values, unreadable = parse_numbers(column, table.decimal_mark)
     if not unreadable.any():
         return False

@@ -34,7 +34,7 @@ class Baseline:
         self._rows = Rows.of(rows["score"].to_numpy(), rows["prediction"].to_numpy())
         self._labels = rows["label"].to_numpy()
         self._metrics, self._limits = metrics, limits
-        self._shares = np.array(Cells.count(self._rows.predictions, self._labels, np.ones(len(rows)))) / len(
+        self._shares = np.array(Cells.tally(self._rows.predictions, self._labels, np.ones(len(rows)))) / len(
             rows
         )
         self._values = evaluate(metrics, self._rows, self._labels)
@@ -80,7 +80,7 @@ def check_limits(limits: Mapping[str, float] | None, metrics: Sequence[Metric]) 
     if limits is not None and not isinstance(limits, Mapping):
         raise InputError(f"limits must map metrics to floors, such as {{'f1': 0.8}}, but is {limits!r}.")
     by_name = {fold(metric.name): metric for metric in metrics}
-    checked = {}
+    checked: dict[str, float] = {}
     for name, limit in (limits or {}).items():
         metric = by_name.get(fold(name))
         if metric is None:

@@ -17,10 +17,12 @@ def quoted(names: Iterable[Any], most: int = 8) -> str:
     return ", ".join(shown[:most]) + rest
 
 
-def suggestion(name: str, choices: Sequence[str]) -> str:
-    """A sentence that offers the choices nearest to a mistyped name, or all of them."""
+def nearest(name: str, choices: Sequence[str]) -> str:
+    """A sentence that offers the choices nearest to a mistyped name. Empty if none is near."""
     by_fold = {fold(choice): choice for choice in choices}
-    nearest = difflib.get_close_matches(fold(name), by_fold, n=3, cutoff=0.5)
-    if nearest:
-        return f"Did you mean {' or '.join(repr(by_fold[match]) for match in nearest)}?"
-    return f"The choices are {quoted(choices, most=30)}."
+    matches = difflib.get_close_matches(fold(name), by_fold, n=3)
+    return f"Did you mean {' or '.join(repr(by_fold[match]) for match in matches)}?" if matches else ""
+
+
+def suggestion(name: str, choices: Sequence[str]) -> str:
+    return nearest(name, choices) or f"The choices are {quoted(choices, most=30)}."

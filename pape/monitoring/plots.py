@@ -1,6 +1,7 @@
 """Each metric over time."""
 
 import io
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -80,12 +81,12 @@ def _draw_metric(panel: Axes, rows: pd.DataFrame, confidence: float) -> None:
         elif rows[column].notna().any():
             panel.axhline(rows[column].iloc[0], linestyle=style, color=colour, linewidth=1, label=column)
 
-    def mark(chosen: pd.Series, column: str, label: str, marker: str, size: float, **colours: str) -> None:
+    def mark(chosen: pd.Series, column: str, label: str, marker: str, size: float, **colours: Any) -> None:
         if chosen.any():
             values = rows.loc[chosen, column]
             panel.scatter(
                 x[chosen.to_numpy()], values, size**2, marker=marker, label=label, zorder=3, **colours
-            )  # type: ignore[arg-type]
+            )
 
     known, complete = rows["realized"].notna(), rows["labelled_rows"] == rows["rows"]
     mark(known & complete, "realized", "realized", "o", marker_size, color=INK)

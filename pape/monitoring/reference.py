@@ -9,7 +9,7 @@ import pandas as pd
 from pape.errors import InputError
 from pape.inputs import LabelCoding, require_usable_reference
 from pape.monitoring import capacity
-from pape.monitoring.cells import read_levels
+from pape.monitoring.cells import level, read_levels, read_text
 from pape.monitoring.features import is_categorical, looks_like_predictions, reason_to_leave_out
 from pape.monitoring.names import fold, quoted
 from pape.monitoring.schema import Schema, class_words, clean_scores, refuse_missing
@@ -108,7 +108,7 @@ def _learn_labels(column: pd.Series, table: Table, positive_label: Any) -> Label
     only_two = read_levels(column, table.decimal_mark).nunique() == 2
     words = class_words(column, table, keep=["none"] if only_two else [])
     refuse_missing(column, words.isna().to_numpy(), table, "label")
-    positive = None if positive_label is None else read_levels(pd.Series([positive_label]), ".").iloc[0]
+    positive = None if positive_label is None else level(str(positive_label), ".")
     return LabelCoding.learn(words.unique(), positive, f"Column {column.name!r} of {table.name}")
 
 
@@ -126,8 +126,8 @@ def _feature_notes(features: list[str], categorical: list[str]) -> list[str]:
 def _spelling_notes(categorical: pd.DataFrame, table: Table) -> list[str]:
     notes = []
     for name, column in categorical.items():
-        spellings = pd.Series(read_levels(column, table.decimal_mark, spell=str.strip).dropna().unique())
-        folded = spellings.map(fold)
+        spellings = read_text(column).dropna().drop_duplicates().str.normalize("NFC").drop_duplicates()
+        folded = read_levels(spellings, table.decimal_mark)
         if folded.duplicated().any():
             alike = spellings[folded == folded[folded.duplicated()].iloc[0]]
             notes.append(f"In {name!r}, spellings such as {quoted(alike)} count as one value.")

@@ -10,8 +10,16 @@ import pandas as pd
 from pape.errors import InputError
 from pape.inputs import LabelCoding, read_scores
 from pape.monitoring import capacity
-from pape.monitoring.cells import MISSING_WORDS, parse_numbers, point_at, read_levels, read_numbers
-from pape.monitoring.names import fold, quoted
+from pape.monitoring.cells import (
+    MISSING_WORDS,
+    level,
+    parse_numbers,
+    point_at,
+    read_levels,
+    read_numbers,
+    read_text,
+)
+from pape.monitoring.names import nearest, quoted
 from pape.monitoring.tables import Table
 from pape.monitoring.times import find_date_format, read_times
 
@@ -35,7 +43,7 @@ class Schema:
     timestamp: str | None
     segment: str | None
     segment_names: dict[str, str] = field(default_factory=dict)
-    """The spelling shown for each folded segment value."""
+    """The spelling shown for each segment's level."""
 
     def feature_frame(self, rows: pd.DataFrame) -> pd.DataFrame | None:
         """The features of clean rows, under the user's names."""
@@ -45,9 +53,11 @@ class Schema:
 
     def read_production(self, table: Table, date_format: str | None) -> Iterator[pd.DataFrame]:
         if missing := [name for name in self.features if not table.find(name)]:
+            used = {table.find(name) for name in [self.label, self.score, *self.features]}
+            others = [name for name in table.columns if name not in used]
             raise InputError(
-                f"{table.name[0].upper()}{table.name[1:]} lacks the features {quoted(missing)}. "
-                "Add them, or name the model's features with --features (features=)."
+                f"Features of the reference are missing from {table.name}: {quoted(missing)}. Add them, or name "
+                f"the model's features with --features (features=). {nearest(missing[0], others)}".strip()
             )
         label = self.label if table.find(self.label) else None
         columns = [self.score, self.prediction, label, self.segment, self.timestamp, *self.features]
@@ -94,7 +104,7 @@ class Schema:
                     f"{point_at(column, codes == count - 1, table)}, which is neither of the reference's "
                     f"labels, {self.coding.negative!r} and {self.coding.positive!r}. Spell it as one of them."
                 ) from None
-        classes = self.coding.encode(distinct, str(column.name)) if len(distinct) else []
+        classes = self.coding.encode(distinct, str(column.name)) if len(distinct) else np.empty(0)
         return np.append(classes, np.nan)[codes]  # A missing word has code -1.
 
 
@@ -141,8 +151,11 @@ def _parse_scores(column: pd.Series, table: Table) -> np.ndarray:
 
 
 def _segments(column: pd.Series, table: Table, names: dict[str, str]) -> pd.Series:
-    spellings = read_levels(column, table.decimal_mark, spell=str.strip).fillna(NO_SEGMENT)
-    shown = {text: names.setdefault(fold(text), text) for text in spellings.value_counts().index}
+    spellings = read_text(column).fillna(NO_SEGMENT)
+    shown = {
+        text: names.setdefault(level(text, table.decimal_mark), text)
+        for text in spellings.value_counts().index
+    }
     advice = "Segment by a column with fewer values."
     capacity.refuse_past(capacity.MAX_SEGMENTS, len(names), f"segments in column {column.name!r}", advice)
     return spellings.map(shown).astype(spellings.dtype)

@@ -1,5 +1,6 @@
 """Reading a timestamp column without guessing between day and month."""
 
+import re
 import warnings
 
 import numpy as np
@@ -8,7 +9,7 @@ from pandas.api import types
 from pandas.tseries.api import guess_datetime_format
 
 from pape.errors import InputError
-from pape.monitoring.cells import point_at, read_levels
+from pape.monitoring.cells import point_at, read_text
 from pape.monitoring.tables import Table
 
 ISO = "ISO8601"
@@ -19,23 +20,24 @@ _ADVICE = "Give the format with --date-format (date_format=), such as '%d/%m/%Y'
 def find_date_format(table: Table, column: str) -> str:
     """The one format that reads the column. Reading stops as soon as the dates settle it."""
     formats: list[str] = []
+    ambiguous = None
     for piece in table.pieces([column]):
         if types.is_datetime64_any_dtype(piece[column]):
             return ISO
-        text = _as_text(piece[column]).dropna().drop_duplicates()
-        formats = formats or _possible_formats(text)
-        if not formats:
-            return ISO  # Fails on the first row, with the usual message.
-        failures = [_parse(text, candidate).isna().sum() for candidate in formats]
-        formats = [form for form, count in zip(formats, failures, strict=True) if count == min(failures)]
-        if len(formats) == 1 or len({form.replace("%B", "%b") for form in formats}) == 1:
-            return formats[0]
-    if all(_parse(text, form).equals(_parse(text, formats[0])) for form in formats):
-        return formats[0]
-    raise InputError(
-        f"The dates in column {column!r} of {table.name}, such as {text.iloc[-1]!r}, could be day first or "
-        f"month first. Say which with --date-format (date_format=): {' or '.join(map(repr, formats))}."
-    )
+        text = read_text(piece[column]).dropna().drop_duplicates()
+        formats = formats or _possible_formats(text) or [ISO]  # If none fits, `read_times` says so.
+        readings = pd.DataFrame({form: _parse(text, form) for form in formats})
+        readings = readings.loc[:, readings.count() == readings.count().max()]
+        formats = list(readings)
+        if len(formats) == 1:
+            break
+        ambiguous = next(iter(text[readings.nunique(axis=1) > 1]), ambiguous)
+    if len(formats) > 1 and ambiguous:
+        raise InputError(
+            f"The dates in column {column!r} of {table.name}, such as {ambiguous!r}, could be day first or "
+            f"month first. Say which with --date-format (date_format=): {' or '.join(map(repr, formats))}."
+        )
+    return formats[0]
 
 
 def read_times(column: pd.Series, date_format: str, table: Table) -> pd.Series:
@@ -43,7 +45,7 @@ def read_times(column: pd.Series, date_format: str, table: Table) -> pd.Series:
     if types.is_datetime64_any_dtype(column):
         times = pd.to_datetime(column, utc=True)
     else:
-        times = _parse(_as_text(column), date_format)
+        times = _parse(read_text(column), date_format)
     if times.isna().any():
         expected = "a date" if date_format == ISO else f"a date like {date_format!r}"
         raise InputError(f"{point_at(column, times.isna().to_numpy(), table)}, not {expected}. {_ADVICE}")
@@ -55,13 +57,9 @@ def holds_dates(column: pd.Series) -> bool:
         return True
     if types.is_numeric_dtype(column):
         return False
-    sample = _as_text(column.dropna().head(200)).dropna()
+    sample = read_text(column.dropna().head(200)).dropna()
     has_three_parts = sample.str.match(r"\w+[-/. ]\w+,?[-/. ]\d\d")
     return bool(len(sample) and has_three_parts.all() and _possible_formats(sample))
-
-
-def _as_text(column: pd.Series) -> pd.Series:
-    return read_levels(column, ".", spell=str.strip)
 
 
 def _possible_formats(text: pd.Series) -> list[str]:
@@ -72,7 +70,8 @@ def _possible_formats(text: pd.Series) -> list[str]:
         guesses = {
             guess_datetime_format(date, dayfirst=first) for date in examples for first in (True, False)
         }
-    return sorted(guess for guess in guesses if guess and not guess.startswith(("%Y/%d", "%Y.%d", "%Y-%d")))
+    formats = {guess for guess in guesses if guess and not re.match("%Y.?%d", guess)}
+    return sorted(formats | {form.replace("%B", "%b") for form in formats})  # "May" is short and long.
 
 
 def _parse(text: pd.Series, date_format: str) -> pd.Series:
