@@ -17,6 +17,8 @@ CONDITIONS = [
 ]
 SHIFT_EDGES = [0, 0.05, 0.1, 0.2, 0.4, 1]
 WINDOW_CENTRES = np.arange(1, 14)
+FEWEST_IN_WINDOW = 100
+OCTAVES = {"0-1": 0, "1-2": 1, "2-4": 2, "4-8": 4, "8+": 8}  # where each window starts, in SE
 
 
 def break_down(run: Run, scores: Scores) -> pd.DataFrame:
@@ -84,8 +86,17 @@ def conditions(cases: pd.DataFrame) -> pd.Series:
 
 
 def windows_of_change(scores: Scores) -> tuple[pd.DataFrame, pd.Series]:
-    """NMAE, and the number of cases, within one standard error of each size of realized change."""
+    """The paper's windows: NMAE, and the number of cases, within 1 SE of each size of realized change."""
     size = scores.cases["change"].abs()
     inside = {centre: size.between(centre - 1, centre + 1) for centre in WINDOW_CENTRES}
+    counts = pd.Series({centre: rows.sum() for centre, rows in inside.items()})
     nmae = pd.DataFrame({centre: scores.loss[rows].mean() for centre, rows in inside.items()}).T
-    return nmae, pd.Series({centre: rows.sum() for centre, rows in inside.items()})
+    full = (counts >= FEWEST_IN_WINDOW).cummin()
+    return nmae[full], counts[full]
+
+
+def octaves_of_change(scores: Scores) -> tuple[pd.DataFrame, pd.Series]:
+    """The same for a small run, in the windows of `OCTAVES`, which are numbered from 0."""
+    octave = pd.cut(scores.cases["change"].abs(), [*OCTAVES.values(), np.inf], right=False, labels=False)
+    windows = scores.loss.groupby(octave)
+    return windows.mean(), windows.size()

@@ -8,8 +8,13 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pape.experiments.reporting.breakdowns import windows_of_change
-from pape.experiments.reporting.findings import Findings, counted
+from pape.experiments.reporting.breakdowns import (
+    FEWEST_IN_WINDOW,
+    OCTAVES,
+    octaves_of_change,
+    windows_of_change,
+)
+from pape.experiments.reporting.findings import Findings
 from pape.experiments.reporting.run import SCENARIO
 from pape.experiments.reporting.scoring import metric_label
 from pape.experiments.reporting.style import (
@@ -24,8 +29,6 @@ from pape.experiments.reporting.style import (
 )
 
 PUBLISHED_SCENARIO = ("income_CA", "lightgbm")
-PUBLISHED_WINDOW = 100  # chunks
-_SMALLER_WINDOWS = [5, 1]
 _USEFUL_WINDOWS = 4
 
 
@@ -74,7 +77,7 @@ def timeline(findings: Findings) -> Drawing | None:
     )
     figure.legend(list(handles.values()), list(handles), loc="outside upper center", ncols=len(handles))
     axes.set(xlabel="Chunk", ylabel=metric_label(metric), xmargin=0)
-    axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.grid(False)
     notes = [f"Dataset {dataset}, model {model}.", *findings.notes_on([method])]
     return Drawing("Realized and estimated performance, chunk by chunk", figure, notes)
@@ -82,42 +85,40 @@ def timeline(findings: Findings) -> Drawing | None:
 
 def error_by_change(findings: Findings) -> Drawing | None:
     """Figure 2: does a method follow the metric when it really moves?"""
-    windows = {metric: windows_of_change(findings.scores.of_metric(metric)) for metric in findings.metrics}
-    if not any(counts.any() for _, counts in windows.values()):
+    if findings.scores.cases["change"].isna().all():
         return None
-    fewest = next(
-        (
-            size
-            for size in [PUBLISHED_WINDOW, *_SMALLER_WINDOWS]
-            if min((counts >= size).sum() for _, counts in windows.values()) >= _USEFUL_WINDOWS
-        ),
-        1,
-    )
-    curves = {}
-    for metric, (nmae, counts) in windows.items():
-        enough = counts >= fewest
-        curves[metric] = nmae.where(enough.cummin() if fewest == PUBLISHED_WINDOW else enough, axis=0)
+    parts = {metric: findings.scores.of_metric(metric) for metric in findings.metrics}
+    windows = {metric: windows_of_change(part) for metric, part in parts.items()}
+    rule = f"Each point is a window of ± 1 SE that holds at least {FEWEST_IN_WINDOW} chunks."
+    if too_small := any(len(counts) < _USEFUL_WINDOWS for _, counts in windows.values()):
+        windows = {metric: octaves_of_change(part) for metric, part in parts.items()}
+        rule = (
+            f"This run is too small for the paper's windows of ± 1 SE and {FEWEST_IN_WINDOW} chunks. "
+            "These double in width and leave no chunk out; points on short bars are noisy."
+        )
 
+    curves = {metric: nmae for metric, (nmae, _) in windows.items()}
     figure, panels, notes = _metric_panels(findings, curves, "Realized change, in SE", "NMAE")
     tallest = max(counts.max() for _, counts in windows.values())
-    for axes, (metric, (_, counts)) in zip(panels, windows.items(), strict=True):
-        counts = counts[curves[metric].notna().any(axis=1)]
-        behind = axes.twinx()
-        behind.bar(counts.index, counts, color="#e9e9e9", width=0.8)
-        behind.set(yscale="log", ylim=(0.7, 2 * tallest))
-        label_log_axis(behind.yaxis, most=4)
-        behind.tick_params(colors=GREY, labelright=axes is panels[-1])
-        behind.set_ylabel("Chunks in the window (bars)" if axes is panels[-1] else "", color=GREY)
-        behind.grid(False)
-        axes.set(zorder=1, facecolor="none")
-        axes.grid(False)
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(7, integer=True, min_n_ticks=1))
-    rule = f"Each point is a window of ± 1 SE that holds at least {counted(fewest, 'chunk')}"
-    if fewest < PUBLISHED_WINDOW:
-        rule += (
-            f": this run is too small for the paper's {PUBLISHED_WINDOW}, so points on short bars are noisy"
-        )
-    return Drawing("Error against the size of the realized change", figure, [f"{rule}.", *notes])
+    for axes, (_, counts) in zip(panels, windows.values(), strict=True):
+        _draw_counts_behind(axes, counts, tallest, labelled=axes is panels[-1])
+        if too_small:
+            axes.set_xticks(range(len(OCTAVES)), list(OCTAVES))
+        else:
+            axes.xaxis.set_major_locator(ticker.MaxNLocator(7, integer=True))
+    return Drawing("Error against the size of the realized change", figure, [rule, *notes])
+
+
+def _draw_counts_behind(axes: Axes, counts: pd.Series, tallest: int, labelled: bool) -> None:
+    behind = axes.twinx()
+    behind.bar(counts.index, counts, color="#ececec", width=0.9)
+    behind.set(yscale="log", ylim=(0.7, 2 * tallest))
+    label_log_axis(behind.yaxis, gap=0.2)
+    behind.tick_params(colors=GREY, labelright=labelled)
+    behind.set_ylabel("Chunks in the window (bars)" if labelled else "", color=GREY)
+    behind.grid(False)
+    axes.set(zorder=1, facecolor="none")
+    axes.grid(False)
 
 
 def chunk_size(findings: Findings) -> Drawing | None:
@@ -129,7 +130,7 @@ def chunk_size(findings: Findings) -> Drawing | None:
     figure, panels, notes = _metric_panels(findings, curves, "Rows in a chunk", "MAE")
     for axes in panels:
         axes.set_xscale("log")
-        label_log_axis(axes.xaxis)
+        label_log_axis(axes.xaxis, gap=0.15)
         axes.tick_params(axis="x", labelsize=6.5)
     return Drawing("Error against chunk size", figure, notes)
 

@@ -67,7 +67,8 @@ class Findings:
         datasets = counted(cases["dataset"].nunique(), "dataset")
         chunks = counted(len(cases.drop_duplicates([*SCENARIO, "chunk"])), "scored chunk")
         distinct = len(cases.drop_duplicates(["dataset", "chunk"]))
-        return f"{counted(self.scenario_count, 'scenario')} of {datasets}; {chunks} ({distinct:,} distinct)."
+        pooled = f" of {sizes} sizes" if (sizes := cases["size"].nunique()) > 1 else ""
+        return f"{counted(self.scenario_count, 'scenario')} of {datasets}; {chunks} ({distinct:,} distinct){pooled}."
 
     def notes_on(self, methods: list[str]) -> list[str]:
         """What a reader must know about the marks on these methods."""

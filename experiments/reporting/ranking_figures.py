@@ -22,7 +22,7 @@ def leaderboard(findings: Findings) -> Drawing | None:
     panels = figure.subplots(1, 1 + paired, sharey=True, squeeze=False)[0]
     _forest(panels[0], findings, board[["nmae", "nmae_lower", "nmae_upper"]])
     panels[0].set(xlabel="Mean NMAE (lower is better)", xscale="log")
-    label_log_axis(panels[0].xaxis, most=6)
+    label_log_axis(panels[0].xaxis, gap=0.12)
     _write_beside(panels[0], [cells.number(value) for value in board["nmae"]])
     if findings.baseline and paired:
         board.loc[findings.baseline, "change"] = 0
@@ -119,7 +119,7 @@ def _write_beside(axes: Axes, texts: list[str]) -> None:
 
 def _label_as_change(axes: Axes) -> None:
     axes.axvline(1, color=GREY, linewidth=0.7, zorder=1)
-    label_log_axis(axes.xaxis, most=5)
+    label_log_axis(axes.xaxis, gap=0.19)
     axes.xaxis.set_major_formatter(
         lambda ratio, _: "0" if np.isclose(ratio, 1) else f"{100 * (ratio - 1):+,g}%"
     )

@@ -32,6 +32,13 @@ def breakdown_tables(findings: Findings) -> Iterator[Table]:
         table.rows_apart.append(["Cases", *(f"{part['cases'].max():,}" for part in groups.values())])
         yield _transposed(table, name.capitalize()) if len(groups) > _MOST_COLUMNS else table
 
+        if by in ("condition", "size"):
+            columns = {
+                group: column_of(part, lambda row: cells.share(row.coverage))
+                for group, part in groups.items()
+            }
+            yield method_table(findings, f"Coverage of {findings.interval_name}s by {name}", columns, [])
+
         if by in ("task", "size") and findings.baseline:
             columns = {
                 group: column_of(

@@ -105,18 +105,15 @@ def add_legend(figure: Figure, findings: Findings, methods: list[str]) -> None:
     figure.set_figheight(figure.get_figheight() + 0.16 * -(-len(methods) // columns))
 
 
-def label_log_axis(axis: Axis, most: int = 7) -> None:
-    """Round numbers on a logarithmic axis, as finely as fit. Call it after plotting."""
+def label_log_axis(axis: Axis, gap: float = 0.09) -> None:
+    """Put round numbers on a plotted logarithmic axis, at least `gap` of its length apart."""
     low, high = axis.get_view_interval()
     decades = 10.0 ** np.arange(np.floor(np.log10(low)), np.log10(high) + 1)
+    even = [ticker.MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(low, high) for bins in (8, 4)]
     ladders = [np.outer(decades, steps).ravel() for steps in _TICK_STEPS]
-    if high / low < 2.5:
-        ladders.insert(
-            0, np.asarray(ticker.MaxNLocator(most - 1, steps=[1, 2, 5, 10]).tick_values(low, high))
-        )
-    for ladder in ladders:
+    for ladder in [*map(np.asarray, even), *ladders] if high / low < 2.5 else ladders:
         ticks = ladder[(low <= ladder) & (ladder <= high)]
-        if len(ticks) <= most:
+        if np.all(np.diff(np.log(ticks)) >= gap * np.log(high / low)):
             break
     axis.set_ticks(ticks)
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))

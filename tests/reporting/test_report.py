@@ -155,7 +155,7 @@ def test_figure_2_keeps_the_papers_rule_where_it_can_and_says_when_it_cannot():
     small, large = (
         draw("error_by_change", made_up_run(chunks=chunks, metrics=["f1"])) for chunks in (30, 600)
     )
-    assert "too small for the paper's 100" in small.notes[0]
+    assert "too small for the paper's" in small.notes[0]
     assert large.notes[0].endswith("at least 100 chunks.")
     assert min(bar.get_height() for bar in large.figure.axes[1].patches) >= 100
 

@@ -9,7 +9,7 @@ from made_up_runs import FIRST_CHUNK, REFERENCE, SE, made_up_run
 from scipy import stats
 
 from pape.errors import InputError
-from pape.experiments.reporting.breakdowns import windows_of_change
+from pape.experiments.reporting.breakdowns import octaves_of_change, windows_of_change
 from pape.experiments.reporting.comparisons import holm, paired_t_test
 from pape.experiments.reporting.findings import Findings
 from pape.experiments.reporting.resampling import resampling_units
@@ -60,12 +60,19 @@ def test_the_interval_score_follows_the_runs_confidence():
     assert summary_of(run, "pape")["interval_score"] == pytest.approx(5 + 10 * (0.5 + 2.5) / 4)
 
 
-def test_windows_of_change_hold_the_chunks_within_one_standard_error():
+def test_windows_of_change_stop_at_the_first_with_too_few_chunks(monkeypatch):
+    monkeypatch.setattr("pape.experiments.reporting.breakdowns.FEWEST_IN_WINDOW", 1)
     run = four_chunks()
-    run.estimates["reference"] += SE / 2
+    run.estimates["reference"] -= SE / 2  # the changes become 0.5, 3.5, 4.5 and 1.5
     nmae, counts = windows_of_change(score(run))
-    assert counts.loc[1:7].tolist() == [2, 0, 0, 1, 2, 1, 0]
-    assert nmae["pape"][[1, 4, 5, 6]].tolist() == pytest.approx([3, 2, 2.5, 3])
+    assert counts.to_dict() == {1: 2, 2: 1, 3: 1, 4: 2, 5: 1}
+    assert nmae["pape"].tolist() == pytest.approx([3, 5, 2, 2.5, 3])
+
+    run.estimates["reference"] += SE  # 0.5, 4.5, 5.5 and 0.5
+    assert windows_of_change(score(run))[1].to_dict() == {1: 2}
+    nmae, counts = octaves_of_change(score(run))
+    assert counts.to_dict() == {0: 2, 3: 2}
+    assert nmae["pape"].tolist() == pytest.approx([3, 2.5])
 
 
 @settings(max_examples=12)
