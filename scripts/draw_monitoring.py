@@ -9,12 +9,11 @@ from pape.datasets import load_massachusetts
 
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "monitoring.png"
 
-rows = load_massachusetts()
-X, past = rows.drop(columns=["label", "year"]), rows.year == 2015
-rows["score"] = LGBMClassifier(verbose=-1).fit(X[past], rows.label[past]).predict_proba(X)[:, 1]
-table = pape.monitor(
-    rows[rows.year == 2016], rows[rows.year > 2016], label="label", score="score", features=list(X)
-)
+rows = load_massachusetts().set_index("year")
+X = rows.drop(columns="label")
+rows["score"] = LGBMClassifier(verbose=-1).fit(X.loc[2015], rows.label[2015]).predict_proba(X)[:, 1]
+codes = X.columns.drop("AGEP")
+table = pape.monitor(rows.loc[2016], rows.loc[2017:], label="label", score="score", categorical=codes)
 
 figure = table.plot()
 figure.supxlabel(

@@ -41,8 +41,13 @@ class Assessment:
         result = self._method.estimate(chunk)
         labelled = chunk[["label", "score", "prediction"]].dropna()
         baseline = self._baseline(chunk)
-        warnings = [*result.warnings, *self._own_warnings(chunk, len(labelled), baseline)]
         outcomes = self._outcomes(chunk, labelled, result, baseline)
+        warnings = [*result.warnings, *self._own_warnings(chunk, len(labelled), baseline)]
+        warnings += [
+            f"Realized {metric.name} is undefined: {metric.undefined_when}."
+            for metric in self._metrics
+            if outcomes and math.isnan(outcomes[metric.name]["realized"]) and not result[metric.name].reason
+        ]
         place, diagnostics = self._place(chunk), self._diagnostics(result)
         for name, estimate in result.items():
             reference, limit = baseline.at(len(chunk))[name]

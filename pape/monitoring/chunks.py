@@ -9,18 +9,18 @@ from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple
 
-import duckdb
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pape.errors import InputError
 from pape.monitoring import capacity
+from pape.monitoring.database import bounded_connection
 from pape.monitoring.names import fold, suggestion
+from pape.monitoring.tables import rows_per_piece
 
 DEFAULT_CHUNK_SIZE = 2_000
 PERIODS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
-_ROWS_PER_BATCH = 20_000
 
 
 @dataclass(frozen=True)
@@ -73,13 +73,12 @@ def cut(pieces: Iterable[pd.DataFrame], chunking: Chunking) -> Iterator[Chunks]:
         sizes = [size for group in sorted(group_sizes) for size in chunking.sizes(group_sizes[group])]
         _refuse_too_many_chunks(len(sizes))
         capacity.refuse_past(capacity.MAX_CHUNK_ROWS, max(sizes), "rows in one chunk", "Use smaller chunks.")
-        config = {"threads": "1", "memory_limit": "512MB", "temp_directory": folder}
-        with duckdb.connect(config=dict(config)) as connection:
-            connection.execute("SET enable_progress_bar = false")
+        columns = len(pq.read_schema(scratch))
+        with bounded_connection(columns, megabytes=384) as connection:
             rows = connection.from_parquet(str(scratch), hive_partitioning=False)
             if keys:
                 rows = rows.order(", ".join(f'"{key}"' for key in [*keys, "position"]))
-            with rows.to_arrow_reader(_ROWS_PER_BATCH) as batches:
+            with rows.to_arrow_reader(rows_per_piece(columns)) as batches:
                 yield Chunks(len(sizes), _regroup(iter(batches), sizes))
 
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from pape.errors import InputError
 from pape.monitoring.capacity import MAX_COLUMNS, refuse_past
+from pape.monitoring.database import bounded_connection
 from pape.monitoring.names import fold
 from pape.monitoring.tables import Table
 
@@ -91,7 +92,7 @@ class DelimitedTable(Table):
         options |= {"all_varchar": True, "null_padding": True, "strict_mode": False, "parallel": False}
         arguments = ", ".join(f"{name} = ${name}" for name in options)
         query = f"SELECT Delimiter, len(Columns) FROM sniff_csv($path, {arguments})"
-        with self._connect() as connection:
+        with self._connect(MAX_COLUMNS) as connection:
             return connection.execute(query, {"path": self._pattern, **options}).fetchall()[0]
 
     def _batches(self, rows: int) -> Iterator[pa.RecordBatch]:
@@ -99,7 +100,7 @@ class DelimitedTable(Table):
 
         An empty cell is "", an absent one is null, and surplus ones land in spare columns.
         """
-        with self._connect() as connection:
+        with self._connect(self._width) as connection:
             relation = connection.read_csv(
                 self._pattern,
                 compression=self._compression,
@@ -114,16 +115,20 @@ class DelimitedTable(Table):
                 header=False,
                 parallel=False,
                 hive_partitioning=False,
+                buffer_size=2**22,
             )
             with relation.to_arrow_reader(rows) as batches:
                 yield from batches
 
     @contextmanager
-    def _connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _connect(self, columns: int) -> Iterator[duckdb.DuckDBPyConnection]:
         try:
-            with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as connection:
-                connection.execute("SET enable_progress_bar = false")
+            with bounded_connection(columns) as connection:
                 yield connection
+        except duckdb.OutOfMemoryException as error:
+            raise InputError(
+                f"Too many columns in {self._path}, or cells too long: the limit is {MAX_COLUMNS:,} columns."
+            ) from error
         except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
             cause = " ".join(str(error).splitlines()[:3])[:300]
             raise InputError(

@@ -20,14 +20,13 @@ _DECORATED_NUMBER = r"\s*[$€£]?\s*[+-]?[\d.,]*\d\s*[$€£%]?\s*"
 
 def reason_to_leave_out(column: pd.Series, table: Table) -> str | None:
     """Why a column would tell the tables apart without saying anything about the labels, if it would."""
-    present = column.dropna()
-    if len(present) and not types.is_scalar(present.iloc[0]):
+    if _is_nested(column):
         return "lists or records"
     if _ROW_NUMBER_NAME.fullmatch(str(column.name)):
         return "row numbers"
     if holds_dates(column):
         return "dates"
-    distinct_share = present.nunique() / len(column)
+    distinct_share = column.nunique() / len(column)
     if _ID_NAME.search(str(column.name)) and distinct_share > 0.2:
         return "ids"
     if distinct_share < 0.9:
@@ -69,10 +68,14 @@ def is_categorical(column: pd.Series, table: Table) -> bool:
 
 def looks_like_predictions(column: pd.Series, scores: np.ndarray) -> bool:
     """Whether the column has two values, and a threshold on the scores gives them."""
-    if column.nunique(dropna=False) != 2 or column.isna().any():
+    if _is_nested(column) or column.isna().any() or column.nunique() != 2:
         return False
     first = (column == column.iloc[0]).to_numpy(dtype=bool)
     return bool(scores[first].max() <= scores[~first].min() or scores[~first].max() <= scores[first].min())
+
+
+def _is_nested(column: pd.Series) -> bool:
+    return not all(map(types.is_scalar, column.dropna().head(100)))
 
 
 def _mostly_numbers(column: pd.Series) -> bool:

@@ -11,7 +11,7 @@ from pape.inputs import LabelCoding, require_usable_reference
 from pape.monitoring import capacity
 from pape.monitoring.cells import level, read_levels, read_text
 from pape.monitoring.features import is_categorical, looks_like_predictions, reason_to_leave_out
-from pape.monitoring.names import fold, quoted
+from pape.monitoring.names import fold, nearest, quoted
 from pape.monitoring.schema import Schema, class_words, clean_scores, refuse_missing
 from pape.monitoring.sources import open_table
 from pape.monitoring.tables import Table
@@ -75,6 +75,9 @@ def read_reference(source: Any, columns: Columns, positive_label: Any, use_featu
         name for name in features if name in [*declared, segment] or is_categorical(frame[name], table)
     ]
     notes = [*_feature_notes(features, categorical), *notes, *_spelling_notes(frame[categorical], table)]
+    for name in filter(None, [columns.timestamp, columns.segment]):
+        if not table.find(name):
+            notes.append(f"Only production will supply {name!r}. {nearest(name, table.columns)}".strip())
     if not prediction:
         lookalikes = [
             name for name in frame if name not in roles and looks_like_predictions(frame[name], scores)

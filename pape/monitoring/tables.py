@@ -13,7 +13,11 @@ from pape.errors import InputError
 from pape.monitoring.capacity import MAX_COLUMNS, refuse_past
 from pape.monitoring.names import fold, quoted, suggestion
 
-CELLS_PER_PIECE = 2_000_000
+CELLS_PER_PIECE = 1_000_000
+
+
+def rows_per_piece(columns: int) -> int:
+    return CELLS_PER_PIECE // max(columns, 20)
 
 
 class Table(ABC):
@@ -28,7 +32,7 @@ class Table(ABC):
         self.name = name
         self.columns = list(columns)
         self.known_rows = known_rows
-        self.rows_per_piece = CELLS_PER_PIECE // max(len(columns), 20)
+        self.rows_per_piece = rows_per_piece(len(columns))
 
     @abstractmethod
     def _read(self, places: list[int]) -> Iterator[pd.DataFrame]:

@@ -41,11 +41,8 @@ def find_date_format(table: Table, column: str) -> str:
 
 
 def read_times(column: pd.Series, date_format: str, table: Table) -> pd.Series:
-    """Times without a zone. Those that had one are in UTC."""
-    if types.is_datetime64_any_dtype(column):
-        times = pd.to_datetime(column, utc=True)
-    else:
-        times = _parse(read_text(column), date_format)
+    """Times without a zone: local ones from a typed column, and UTC from text with offsets."""
+    times = column if types.is_datetime64_any_dtype(column) else _parse(read_text(column), date_format)
     if times.isna().any():
         expected = "a date" if date_format == ISO else f"a date like {date_format!r}"
         raise InputError(f"{point_at(column, times.isna().to_numpy(), table)}, not {expected}. {_ADVICE}")

@@ -210,6 +210,7 @@ def test_ids_row_numbers_and_dates_are_left_out_and_named(saved):
         salary=rng.choice(10**6, 120, replace=False),
         flagged=ROWS.score > 0.3,
     )
+    assert "'tags' (lists" in " ".join(read(ROWS.assign(tags=[[1, 2]] * 120)).notes)
     for source in [rows, saved(rows.to_csv(index=False))]:
         reference = read(source, categorical=["STORE_ID"])
         assert reference.schema.features == [
@@ -261,7 +262,7 @@ def test_zones_epochs_and_bad_dates():
     zoned = DAYS.dt.tz_localize("UTC").dt.tz_convert("Europe/Rome")
     seconds = DAYS.astype("int64") // 10**6
     for column, date_format in [
-        (zoned, None),
+        (DAYS.dt.tz_localize("Europe/Rome"), None),
         (zoned.astype(str), None),
         (seconds, "unix"),
         (DAYS.dt.date, None),

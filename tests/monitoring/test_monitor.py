@@ -187,6 +187,7 @@ def test_partly_labelled_chunks_are_marked_and_compared_on_their_labelled_rows(f
 def test_labels_of_one_class_arriving_first_prove_nothing(fitted):
     production = make_rows(4_000, seed=1)
     table = fitted.estimate(production.assign(label=production.label.where(production.label == 1)), chunks=4)
+    assert "Realized roc_auc is undefined: the rows are all of one class" in table.warnings[0]
     assert table.outside_interval.isna().all() and not table.realized_alert.any()
 
 
