@@ -28,6 +28,16 @@ method:
   pape_isotonic: {_target_: pape.PAPE, label: "PAPE, isotonic calibrator", origin: variant, calibrator: isotonic}
   pape_logistic: {_target_: pape.PAPE, label: "PAPE, logistic calibrator", origin: variant, calibrator: logistic}
   pape_logistic_ratio: {_target_: pape.PAPE, label: "PAPE, logistic ratio", origin: variant, density_ratio: logistic}
+  doubly_robust_no_trees:
+    {_target_: pape.experiments.ablations.NoTrees, label: "Doubly robust, no trees", origin: variant}
+  doubly_robust_no_linear:
+    {_target_: pape.experiments.ablations.NoLinear, label: "Doubly robust, no linear part", origin: variant}
+  doubly_robust_score_only:
+    {_target_: pape.experiments.ablations.ScoreOnly, label: "Doubly robust, score alone", origin: variant}
+  doubly_robust_no_correction:
+    {_target_: pape.experiments.ablations.NoCorrection, label: "Doubly robust, no correction", origin: variant}
+  doubly_robust_no_shrinking:
+    {_target_: pape.experiments.ablations.NoShrinking, label: "Doubly robust, no shrinking", origin: variant}
 
   oracle_weights: {_target_: pape.experiments.oracles.OracleWeights, label: "Oracle: true weights", origin: oracle}
   oracle_probabilities:

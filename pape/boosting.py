@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pape.errors import MissingDependencyError
-from pape.rows import Bools, Floats
+from pape.rows import Bools, Floats, Ints
 
 if TYPE_CHECKING:
     from pape.forest import Forest
@@ -26,6 +26,23 @@ def load_lightgbm() -> ModuleType:
     return lightgbm
 
 
+def _dataset(
+    features: Floats,
+    target: Floats | Bools,
+    categorical: Bools | None,
+    parameters: dict[str, Any],
+    **extra: Any,
+) -> Any:
+    columns = [] if categorical is None else np.flatnonzero(categorical).tolist()
+    return load_lightgbm().Dataset(features, target, categorical_feature=columns, params=parameters, **extra)
+
+
+def _forest(booster: Any, rounds: int | None = None) -> "Forest":
+    from pape.forest import Forest  # late, since CBPE need not wait for Numba
+
+    return Forest.parse(booster.model_to_string(rounds))
+
+
 def train(
     features: Floats,
     target: Floats | Bools,
@@ -33,31 +50,35 @@ def train(
     rounds: int = 100,
     *,
     categorical: Bools | None = None,
-    weights: Floats | None = None,
-    offset: Floats | None = None,
     **parameters: Any,
 ) -> "Forest":
-    """Boost with LightGBM's defaults, except for `parameters`. The forest's output leaves out `offset`."""
-    from pape.forest import Forest
-
-    lightgbm = load_lightgbm()
+    """Boost with LightGBM's defaults, except for `parameters`."""
     parameters = {**_REPEATABLE, "objective": objective, **parameters}
-    columns = [] if categorical is None else np.flatnonzero(categorical).tolist()
-    rows = lightgbm.Dataset(
-        features, target, weight=weights, init_score=offset, categorical_feature=columns, params=parameters
-    )
-    booster = lightgbm.Booster(parameters, rows)
+    booster = load_lightgbm().Booster(parameters, _dataset(features, target, categorical, parameters))
     for _ in range(rounds):
-        if booster.update():
+        if booster.update():  # No split is left.
             break
-    return Forest.parse(booster.model_to_string())
+    return _forest(booster)
 
 
-def boost_steps(rates: Floats, weights: np.ndarray, min_leaf_weight: float) -> Floats:
-    """Default least-squares boosting of `rates` on their positions."""
-    position = np.arange(len(rates), dtype=float)[:, None]
-    one_row_a_bin: dict[str, Any] = {"min_data_in_bin": 1, "min_data_in_leaf": 0, "max_bin": len(rates) + 2}
-    forest = train(
-        position, rates, "l2", weights=weights, min_sum_hessian_in_leaf=min_leaf_weight, **one_row_a_bin
-    )
-    return forest.predict(position)
+def cross_fit(
+    features: Floats,
+    labels: Bools,
+    offset: Floats,
+    folds: Ints,
+    categorical: Bools,
+    max_rounds: int,
+    patience: int,
+    **parameters: Any,
+) -> list["Forest"]:
+    """For each fold, what to add to the log-odds `offset`, learned on the others until the folds stop gaining."""
+    lightgbm, parameters = load_lightgbm(), {**_REPEATABLE, "objective": "binary", **parameters}
+    fitted = lightgbm.cv(
+        parameters,
+        _dataset(features, labels, categorical, parameters, init_score=offset),
+        max_rounds,
+        folds=[(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)],
+        callbacks=[lightgbm.early_stopping(patience, verbose=False)],
+        return_cvbooster=True,
+    )["cvbooster"]
+    return [_forest(booster, fitted.best_iteration) for booster in fitted.boosters]

@@ -21,7 +21,6 @@ Curve = Callable[[Floats], Floats]
 Calibrator = Callable[[Floats | None], Curve]
 
 _LIGHTGBM_BINS = 255
-_LIGHTGBM_LEAF_ROWS = 20
 
 
 def log_odds(p: Floats, margin: float = 1e-6) -> Floats:
@@ -54,13 +53,15 @@ class Boosted:
         rank = np.unique(scores, return_inverse=True)[1].astype(float)
         self._edges = np.unique(boosting.train(scores[:, None], rank, "l2", 1, **grow_fully).thresholds)
         self._bin = np.searchsorted(self._edges, scores)
+        self._counts = np.bincount(self._bin)
         self._labels = labels
 
     def __call__(self, weights: Floats | None = None) -> Curve:
+        from pape.step_boosting import boost_steps  # late, since CBPE need not wait for Numba
+
         weights = np.ones(len(self._labels)) if weights is None else weights
         total, positive = np.bincount(self._bin, weights), np.bincount(self._bin, weights * self._labels)
-        rate = np.divide(positive, total, out=np.zeros(len(total)), where=total > 0)
-        heights = boosting.boost_steps(rate, total, _LIGHTGBM_LEAF_ROWS * weights.mean()).clip(0, 1)
+        heights = boost_steps(positive, total, self._counts).clip(0, 1)
         return lambda scores: heights[np.searchsorted(self._edges, scores)]
 
 

@@ -1,6 +1,6 @@
 """LightGBM's trees, evaluated a column at a time: many times faster than its row-by-row walk."""
 
-import re
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numba
@@ -27,8 +27,12 @@ class Forest:
 
     @classmethod
     def parse(cls, model: str) -> "Forest":
+        lines = defaultdict(list)
+        for name, _, numbers in (line.partition("=") for line in model.split("\n")):
+            lines[name].append(numbers)
+
         def field(name: str, dtype: type) -> np.ndarray:
-            return np.array(" ".join(re.findall(f"\n{name}=(.*)", model)).split(), dtype=dtype)
+            return np.fromstring(" ".join(filter(None, lines[name])), dtype, sep=" ")
 
         # Each tree's bounds restart at 0, where the difference is negative.
         widths = np.diff(field("cat_boundaries", np.int64))

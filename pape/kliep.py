@@ -17,10 +17,10 @@ class Kliep:
     def __init__(self, reference: Floats, categorical: Bools) -> None:
         self._indicators = Indicators(reference, categorical)
         self._reference = self._indicators.of(reference)
-        self._variances = np.asarray(self._reference.power(2).mean(axis=0)).ravel()
+        self._variances = self._reference.power(2).mean(axis=0)
 
     def __call__(self, chunk: Floats) -> Floats:
-        target = np.asarray(self._indicators.of(chunk).mean(axis=0)).ravel()
+        target = self._indicators.of(chunk).mean(axis=0)
         penalty = 1 / len(chunk)
         scale = 1 / np.sqrt(self._variances + penalty)  # evens out the curvature, for fewer iterations
 

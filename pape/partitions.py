@@ -48,7 +48,7 @@ class Indicators:
         self._mean, deviation = np.nanmean(numbers, axis=0), np.nanstd(numbers, axis=0)
         self._deviation = np.where(deviation > 0, deviation, 1)
 
-    def of(self, features: Floats) -> sparse.csr_matrix:
+    def of(self, features: Floats) -> sparse.csr_array:
         numbers = np.nan_to_num((features[:, self._numeric] - self._mean) / self._deviation)
         starts = np.cumsum([numbers.shape[1], *(partition.count for partition in self._partitions)])
         cells = np.column_stack(
@@ -59,6 +59,6 @@ class Indicators:
         )
         values = np.hstack([numbers.clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS), np.ones(cells.shape)])
         row_starts = np.arange(len(features) + 1) * columns.shape[1]
-        return sparse.csr_matrix(
+        return sparse.csr_array(
             (values.ravel(), columns.ravel(), row_starts), shape=(len(features), starts[-1])
         )
