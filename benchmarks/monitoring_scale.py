@@ -33,7 +33,7 @@ def write_tables(folder: Path, sizes: list[int], suffix: str) -> str:
 
     rows = load_massachusetts()
     features, year = rows.drop(columns=["label", "year"]), rows.pop("year")
-    model = LGBMClassifier(verbose=-1).fit(features[year == 2015], rows.label[year == 2015])
+    model = LGBMClassifier(n_jobs=1, verbose=-1).fit(features[year == 2015], rows.label[year == 2015])
     rows["score"] = model.predict_proba(features)[:, 1]
     rows[year == 2016].to_parquet(folder / "reference.parquet", index=False)
 

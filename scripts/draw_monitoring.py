@@ -11,7 +11,7 @@ PICTURE = Path(__file__).parents[1] / "docs" / "images" / "monitoring.png"
 
 rows = load_massachusetts().set_index("year")
 X = rows.drop(columns="label")
-rows["score"] = LGBMClassifier(verbose=-1).fit(X.loc[2015], rows.label[2015]).predict_proba(X)[:, 1]
+rows["score"] = LGBMClassifier(n_jobs=1, verbose=-1).fit(X.loc[2015], rows.label[2015]).predict_proba(X)[:, 1]
 codes = X.columns.drop("AGEP")
 table = pape.monitor(rows.loc[2016], rows.loc[2017:], label="label", score="score", categorical=codes)
 

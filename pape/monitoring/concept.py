@@ -9,6 +9,7 @@ from scipy.stats import binom
 
 FALSE_ALARM_RATE = 0.05
 FEWEST_MISSES = 3
+NOTABLE_OUTSIDE_SUPPORT = 0.1
 
 
 @dataclass(frozen=True)
@@ -24,15 +25,19 @@ class ConceptShift:
     labelled_chunks: int
     change_from_inputs: float
     change_unexplained: float
+    outside_support: float
 
     def __str__(self) -> str:
         where = "" if self.segment is None else f" in segment {self.segment!r}"
         total = self.change_from_inputs + self.change_unexplained
+        doubt = ""
+        if self.outside_support > NOTABLE_OUTSIDE_SUPPORT:
+            doubt = f" Rows unlike any in the reference ({self.outside_support:.0%}) may also be the cause."
         return (
             f"The concept has probably shifted{where}: realized {self.metric} fell {self.side} its interval "
             f"in {self.misses} of {self.labelled_chunks} labelled chunks from {self.first_chunk} to "
             f"{self.last_chunk}. Of its mean change from the reference, {total:+.3f}, the inputs explain "
-            f"{self.change_from_inputs:+.3f} and leave {self.change_unexplained:+.3f}."
+            f"{self.change_from_inputs:+.3f} and leave {self.change_unexplained:+.3f}.{doubt}"
         )
 
 
@@ -75,4 +80,5 @@ def _describe(rows: pd.DataFrame, side: str, misses: int) -> ConceptShift:
         labelled_chunks=len(rows),
         change_from_inputs=float(rows["change_from_inputs"].mean()),
         change_unexplained=float(rows["change_unexplained"].mean()),
+        outside_support=float(rows["outside_support"].mean()),
     )

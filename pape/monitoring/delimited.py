@@ -4,6 +4,7 @@ import glob
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 import duckdb
 import numpy as np
@@ -17,7 +18,7 @@ from pape.monitoring.database import bounded_connection
 from pape.monitoring.names import fold
 from pape.monitoring.tables import Table
 
-COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
+COMPRESSIONS: dict[str, Literal["gzip", "zstd", "none"]] = {".gz": "gzip", ".zst": "zstd"}
 SPARE_COLUMNS = 2
 ROWS_SEARCHED_FOR_HEADER = 100
 ROWS_SEARCHED_FOR_DECIMAL_MARK = 2_000
@@ -37,7 +38,7 @@ class DelimitedTable(Table):
         for dialect in [{}, {"delim": ";"}, {"delim": "\t"}, {}]:
             self._separator, self._width = self._sniff(**dialect)
             refuse_past(MAX_COLUMNS, self._width, f"columns in {path}", "Keep only the model's inputs.")
-            top = next(self._batches(ROWS_SEARCHED_FOR_DECIMAL_MARK), None)
+            top: pa.RecordBatch = next(self._batches(ROWS_SEARCHED_FOR_DECIMAL_MARK), None)
             if top is None:
                 raise InputError(f"{path} is empty.")
             first_rows = top.slice(0, ROWS_SEARCHED_FOR_HEADER).to_pylist()

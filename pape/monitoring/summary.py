@@ -24,11 +24,11 @@ class Summary:
 
 
 def group_warnings(warnings_by_chunk: Sequence[Sequence[str]]) -> list[str]:
-    """Merge the warnings that differ only in their figures or in the names that they quote."""
+    """Merge the warnings that differ only in their figures or in the features that they blame."""
     kinds: dict[str, dict[int, str]] = {}
     for chunk, warnings in enumerate(warnings_by_chunk):
         for warning in warnings:
-            kind = re.sub(r"((?<!\w)'[^']*'(, | and )?)+|\d+([.,]\d+)*", "", warning)
+            kind = re.sub(r"(?<=in )('[^']*'(, )?)+|\d+([.,]\d+)*", "", warning)
             kinds.setdefault(kind, {}).setdefault(chunk, warning)
     lines = []
     for texts in kinds.values():

@@ -99,8 +99,10 @@ def test_compressed_and_parquet_files_are_read_in_pieces(saved, tmp_path, monkey
     expected = read(ROWS).rows
     monkeypatch.setattr(tables, "CELLS_PER_PIECE", 1_000)
     ROWS.to_parquet(tmp_path / "rows.parquet")
+    zstd = saved(pa.compress(TEXT.encode(), "zstd", asbytes=True), "rows.csv.zst")
     for path in [
         saved(gzip.compress(SAME_ROWS["title rows"].encode()), "R.CSV.GZ"),
+        zstd,
         tmp_path / "rows.parquet",
     ]:
         assert len(list(open_table(path, "production", "score").pieces(["score"]))) == 3

@@ -162,7 +162,7 @@ def test_labels_reveal_a_concept_shift_and_split_the_change(fitted):
 def test_chance_misses_are_rarely_called_a_concept_shift_and_a_late_run_is():
     def called(misses, sides):
         changes = {"change_from_inputs": 0.0, "change_unexplained": sides, "outside_interval": misses}
-        table = pd.DataFrame({"chunk": range(len(misses)), "metric": "f1"} | changes)
+        table = pd.DataFrame({"chunk": range(len(misses)), "metric": "f1", "outside_support": 0.0} | changes)
         return bool(find_concept_shifts(table, 0.95))
 
     rng = np.random.default_rng(0)
