@@ -66,6 +66,10 @@ def main_table(findings: Findings) -> Table:
     notes = [findings.extent_note, "Errors are in standard errors; lower is better."]
     if columns["Coverage, %"]:
         notes[-1] += f" Coverage is that of each metric's {findings.interval_name}s."
+    statuses = findings.run.scenarios["status"].value_counts().drop("scored", errors="ignore")
+    if len(statuses):
+        counts = ", ".join(f"{count:,} {status}" for status, count in statuses.sort_index().items())
+        notes.append(f"Scenarios not scored: {counts}. The report gives the reasons.")
     if findings.unscorable:
         notes.append(
             f"Left out for every method: {counted(findings.unscorable, 'case')} (one metric on one chunk) "
