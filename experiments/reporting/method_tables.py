@@ -113,9 +113,10 @@ def leaderboard_table(findings: Findings) -> Table:
     notes = [
         f"{findings.mean_nmae_label}; a method that lacks a metric is not ranked.",
         findings.resampling_note,
-        f"p is corrected for all pairs of ranked methods. Wins: cases with a smaller error than {against}.",
         "CPU time includes fitting.",
     ]
+    if board["win_rate"].notna().any():
+        notes.append(f"p is corrected for all pairs of methods. Wins: cases with less error than {against}.")
     columns = {heading: column_of(board, cell) for heading, cell in kinds.items()}
     methods = list(board["method"]) if findings.metrics else []
     return method_table(findings, "Leaderboard", columns, notes, methods, findings.label_of_mean)
