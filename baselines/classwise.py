@@ -1,9 +1,11 @@
 """The base of methods that estimate how often each predicted class is right (arXiv 2507.22776)."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from pape.estimator import Estimator
-from pape.metrics import CellMetric, Metric, evaluate
+from pape.metrics import CellMetric, Metric, MetricSpecs, evaluate
 from pape.result import Result
 from pape.rows import Floats, Rows
 
@@ -14,8 +16,11 @@ def confidences_in(rows: Rows, predicted: bool) -> Floats:
     return scores if predicted else 1 - scores
 
 
+@dataclass(eq=False, repr=False)
 class Classwise(Estimator):
     """The positive and negative predictive values fill a whole confusion matrix."""
+
+    metrics: MetricSpecs = ("accuracy", "f1")
 
     @classmethod
     def supports(cls, metric: Metric) -> bool:

@@ -1,10 +1,7 @@
 """`DoublyRobust` with one part taken out, for `experiment=ablation`."""
 
-import numpy as np
-
 from pape import outcome
 from pape.doubly_robust import DoublyRobust
-from pape.rows import Floats
 
 
 class NoTrees(DoublyRobust):
@@ -20,10 +17,10 @@ class ScoreOnly(DoublyRobust):
 
 
 class NoCorrection(DoublyRobust):
-    def _share_to_keep(self, step: Floats, variance: Floats, shifted: bool) -> Floats:
-        return np.zeros_like(step)
+    def _share_to_keep(self, chi_square: float) -> float:
+        return 0
 
 
 class NoShrinking(DoublyRobust):
-    def _share_to_keep(self, step: Floats, variance: Floats, shifted: bool) -> Floats:
-        return np.ones_like(step)
+    def _share_to_keep(self, chi_square: float) -> float:
+        return 1

@@ -19,7 +19,7 @@ from pape.experiments.weighting import store_weights
 
 # Rough CPU seconds a million rows. They only order the jobs and pace the progress bar.
 _MODEL_EFFORT = {"random_forest": 50, "ft_transformer": 5000}
-_METHOD_EFFORT = {"reverse_testing": 1.5, "doubly_robust": 1.5}
+_METHOD_EFFORT = {"reverse_testing": 1.5, "doubly_robust": 2}
 _OTHER_MODEL_EFFORT, _WEIGHTS_EFFORT, _OTHER_METHOD_EFFORT = 8, 5, 0.15
 
 

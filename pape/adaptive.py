@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pape.calibration import Isotonic, build_calibrator
+from pape.calibration import build_calibrator
 from pape.inputs import read_scores
 from pape.intervals import Outlook
 from pape.result import Result
@@ -34,7 +34,7 @@ class PAPE(Reweighting):
     def _fit(self, reference: Reference) -> None:
         super()._fit(reference)
         self._calibrate = build_calibrator(self.calibrator, reference.scores, reference.labels, weighted=True)
-        self._errors = ErrorModel(reference, Isotonic(reference.scores, reference.labels)()(reference.scores))
+        self._errors = ErrorModel(reference)
 
     def probabilities(self, X: Any, scores: Any) -> Floats:
         """Each row's probability of being positive: its score, calibrated for this chunk."""

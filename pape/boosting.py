@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # Results must not depend on the number of threads, nor on LightGBM's timing of its two layouts.
 _REPEATABLE = {"verbosity": -1, "deterministic": True, "force_row_wise": True, "num_threads": 1, "seed": 0}
+_DENSE = {"is_enable_sparse": False, "enable_bundle": False}  # the same trees, sooner on narrow tables
 
 
 def load_lightgbm() -> ModuleType:
@@ -53,7 +54,7 @@ def train(
     **parameters: Any,
 ) -> "Forest":
     """Boost with LightGBM's defaults, except for `parameters`."""
-    parameters = {**_REPEATABLE, "objective": objective, **parameters}
+    parameters = {**_REPEATABLE, **_DENSE, "objective": objective, **parameters}
     booster = load_lightgbm().Booster(parameters, _dataset(features, target, categorical, parameters))
     for _ in range(rounds):
         if booster.update():  # No split is left.

@@ -49,20 +49,21 @@ class Boosted:
 class Plugged:
     """A scikit-learn classifier. It gets standardised numbers and one-hot levels, with nothing missing."""
 
-    def __init__(self, model: Any, reference: Floats, categorical: Bools) -> None:
-        self._model, self._indicators = model, Indicators(reference, categorical)
-        self._reference = self._indicators.of(reference).toarray()
+    def __init__(self, model: Any, reference: Floats, categorical: Bools, dense: bool = True) -> None:
+        self._model, self._reference, self._dense = model, reference, dense
+        self._indicators = Indicators(reference, categorical)
 
     def __call__(self, chunk: Floats) -> Floats:
-        rows, in_chunk = _pooled(self._reference, self._indicators.of(chunk).toarray())
+        features, in_chunk = _pooled(self._reference, chunk)
+        rows = self._indicators.of(features).toarray() if self._dense else self._indicators.of(features)
         model = clone(self._model, safe=False)
         model.fit(rows, in_chunk.astype(int))
-        return _odds(model.predict_proba(self._reference)[:, 1], len(chunk))
+        return _odds(np.asarray(model.predict_proba(rows))[~in_chunk, 1], len(chunk))
 
 
 _NAMED: dict[str, Callable[[Floats, Bools], DensityRatio]] = {
     "boosted": Boosted,
-    "logistic": partial(Plugged, LogisticRegression(solver="newton-cholesky")),
+    "logistic": partial(Plugged, LogisticRegression(max_iter=1000), dense=False),
     "kliep": Kliep,
 }
 

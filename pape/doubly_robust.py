@@ -13,8 +13,7 @@ from pape.result import Result
 from pape.rows import Floats, Reference, Rows
 from pape.uncertainty import ErrorModel
 
-_USUAL_MISFIT = 0.06  # in log-odds: how far the outcome model tends to be off on a shifted chunk
-_NOISE_DEVIATIONS = 2.0
+_NOISE_LEVEL = 1.0  # James and Stein's k - 2, for the correction's three terms
 
 
 class DoublyRobust(Estimator):
@@ -38,32 +37,34 @@ class DoublyRobust(Estimator):
         self._model = outcome.OutcomeModel(reference, self._is_categorical, self._parts, self._seed)
         raked = reference.take(self._detector.raked)
         p = expit(self._model.reference_log_odds[self._detector.raked])
-        self._side, self._residuals, self._slopes = (
-            raked.predictions.astype(int),
-            raked.labels - p,
-            p * (1 - p),
-        )
+        self._basis, self._residuals, self._slopes = _correction_basis(raked), raked.labels - p, p * (1 - p)
         self._errors = ErrorModel(raked, p)
 
     def _estimate(self, chunk: Rows) -> Result:
         assert self._detector is not None
         shift = self._detector.examine(chunk.features)
-        correction = self._correction(shift.weights, shifted=shift.diagnostics.shift > 0)
-        p = expit(self._model.log_odds(chunk) + correction[chunk.predictions.astype(int)])
-        outlook = Outlook(chunk, p, self._errors.variance(chunk, p, shift.weights))
-        return self._result_from(outlook, shift if self.diagnostics else None)
+        step, chi_square = self._correction(shift.weights)
+        log_odds, correction = self._model.log_odds(chunk), step @ _correction_basis(chunk)
+        kept = self._share_to_keep(chi_square)
+        p = expit(log_odds + kept * correction)
+        noise = self._errors.variance(chunk, p, shift.weights)
+        # What was put down to noise may have been real, so it widens the interval.
+        doubt = expit(log_odds + correction) - p
+        return self._result_from(Outlook(chunk, p, lambda g: noise(g) + float(g @ doubt) ** 2), shift)
 
-    def _correction(self, weights: Floats, shifted: bool) -> Floats:
-        """The log-odds to add to predicted negatives and positives: a Newton step on the weighted residuals."""
-        residual, slope, noise = (
-            np.bincount(self._side, term, minlength=2)
-            for term in (weights * self._residuals, weights * self._slopes, weights**2 * self._slopes)
-        )
-        slope = slope + 1  # keeps the step finite where the model is sure, or a side is empty
-        step, variance = residual / slope, (noise + 1) / slope**2
-        return step * self._share_to_keep(step, variance, shifted)
+    def _correction(self, weights: Floats) -> tuple[Floats, float]:
+        """One Newton step of a weighted logistic recalibration, and the evidence that it is needed."""
+        weighted = self._basis * weights
+        gradient, prior = weighted @ self._residuals, np.eye(len(weighted))  # keeps an empty side's step at 0
+        curvature = (weighted * self._slopes) @ self._basis.T + prior
+        noise = (weighted * self._slopes) @ weighted.T + prior
+        return np.linalg.solve(curvature, gradient), float(gradient @ np.linalg.solve(noise, gradient))
 
-    def _share_to_keep(self, step: Floats, variance: Floats, shifted: bool) -> Floats:
-        """Believe a step as far as the usual misfit, or its own size beyond noise, explains it."""
-        signal = shifted * _USUAL_MISFIT**2 + np.maximum(0, step**2 - _NOISE_DEVIATIONS**2 * variance)
-        return signal / (signal + variance)
+    def _share_to_keep(self, chi_square: float) -> float:
+        """James-Stein shrinkage: none of a correction that is within noise, and nearly all of a clear one."""
+        return 1 - _NOISE_LEVEL / max(chi_square, _NOISE_LEVEL)
+
+
+def _correction_basis(rows: Rows) -> Floats:
+    """A level for each predicted class balances the confusion matrix; a slope in the score, the ranking."""
+    return np.array([rows.predictions, ~rows.predictions, 4 * rows.scores - 2], dtype=float)

@@ -12,7 +12,7 @@ def _from_top(mass: Floats | Ints) -> Floats:
 def roc_auc(ranks: Ints, p: Floats, weights: Floats) -> float:
     positives, negatives = np.bincount(ranks, weights * p), np.bincount(ranks, weights * (1 - p))
     pairs = positives.sum() * negatives.sum()
-    if pairs == 0:
+    if pairs == 0 or len(p) < 2:
         return np.nan
     return min(1.0, float(positives @ (np.cumsum(negatives) - negatives / 2) / pairs))
 

@@ -4,11 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pape.calibration import Isotonic
+from pape.raking import effective_sample_size
 from pape.rows import Floats, Ints, Reference, Rows
 
 _MAX_BANDS = 20
 _ROWS_PER_BAND = 200
 _COIN_VARIANCE = 0.25
+_ROWS_TO_ADAPT = (
+    250  # At this effective sample size, an adaptation is no surer than its own size. Set by simulation.
+)
 
 
 class ScoreBands:
@@ -26,7 +31,9 @@ class ScoreBands:
 class ErrorModel:
     """Within a band, the probabilities share one error: that of the band's weighted mean label."""
 
-    def __init__(self, reference: Reference, fitted: Floats) -> None:
+    def __init__(self, reference: Reference, fitted: Floats | None = None) -> None:
+        self._unadapted = Isotonic(reference.scores, reference.labels)()
+        fitted = self._unadapted(reference.scores) if fitted is None else fitted
         self._bands = ScoreBands(reference)
         self._band = self._bands.of(reference)
         self._squared_residuals = (reference.labels - fitted) ** 2
@@ -45,11 +52,17 @@ class ErrorModel:
     def variance(self, chunk: Rows, p: Floats, weights: Floats | None = None) -> Callable[[Floats], float]:
         """A function from g to the variance of the sum of g * (label - p) over the chunk."""
         band = self._bands.of(chunk)
-        band_variances = self._unweighted if weights is None else self._band_variances(weights)
+        if weights is None:
+            band_variances, doubt = self._unweighted, np.zeros(len(p))
+        else:
+            band_variances = self._band_variances(weights)
+            # Learned weights fall short of the true ones, the more so on a thin reference.
+            share_in_doubt = min(1.0, np.sqrt(_ROWS_TO_ADAPT / effective_sample_size(weights)))
+            doubt = share_in_doubt * (p - self._unadapted(chunk.scores))
 
         def of(g: Floats) -> float:
             label_noise = g**2 @ (p * (1 - p))
             reference_noise = np.bincount(band, g, minlength=self._bands.count) ** 2 @ band_variances
-            return float(label_noise + reference_noise)
+            return float(label_noise + reference_noise + (g @ doubt) ** 2)
 
         return of

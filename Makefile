@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test wheel-check
+
+run: .venv/.installed
+	$(BIN)/python run.py experiment=quick
+
+test: .venv/.installed-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+
+wheel-check: .venv/.installed-for-tests
+	scripts/check_wheel.sh $(BIN)/python
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.installed-for-tests: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[dev,dask,torch]' torch==2.13.0
+	touch $@ .venv/.installed

@@ -1,0 +1,102 @@
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from dask_cluster import dask_cluster, wait_for
+from pandas.testing import assert_frame_equal
+
+from pape.experiments.cache import Cache
+from pape.experiments.reporting import Run
+
+SWEEP = ["models=[given,random_forest]", "methods=[doc,cbpe,importance_weighting,pape,doubly_robust]"]
+
+
+@pytest.fixture
+def start(folder, small):
+    """Start the sweep in a process of its own."""
+    processes = []
+
+    def popen(*overrides):
+        program = "import sys; from pape.experiments.cli import main; sys.exit(main())"
+        command = [sys.executable, "-c", program, *small, *SWEEP, "figures=[]", *overrides]
+        processes.append(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+        return processes[-1]
+
+    yield popen
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def expected(bench):
+    return bench(*SWEEP, "cache_dir=alone").estimates
+
+
+def test_a_second_run_computes_nothing_wherever_its_files_are(bench, cached, folder, capsys):
+    first, written = bench(*SWEEP), cached()
+    (folder / "moved").mkdir()
+    (folder / "rows.csv").rename(folder / "moved" / "rows.csv")
+    second = bench(*SWEEP, "table.path=moved/rows.csv", "n_jobs=2")
+    assert "Computed nothing" in capsys.readouterr().out
+    assert cached().equals(written)
+    assert_frame_equal(first.estimates, second.estimates, check_exact=True)
+
+
+@pytest.mark.parametrize("change", ["seed=1", "method.doc.n_samples=20", "model.random_forest.max_depth=2"])
+def test_what_changes_the_result_changes_the_key(bench, change):
+    sweep = ["models=[random_forest]", "methods=[doc]"]
+    assert not bench(*sweep).estimates["estimate"].equals(bench(*sweep, change).estimates["estimate"])
+
+
+def test_no_estimate_depends_on_production_labels(bench, folder):
+    before = bench(
+        "methods=[test_set,reverse_testing,cot,atc,doc,cbpe,importance_weighting,pape,doubly_robust]"
+    )
+    rows = pd.read_csv(folder / "rows.csv", dtype=str)
+    rows.loc[rows["partition"] == "production", "label"] = rows["label"].map({"0": "1", "1": "0"})
+    rows.to_csv(folder / "rows.csv", index=False)
+    after = bench(f"methods=[{','.join(before.manifest['methods'])}]")
+    assert (before.estimates["realized"] - after.estimates["realized"]).mean() > 0.3
+    columns = ["estimate", "lower", "upper", "se"]
+    assert_frame_equal(before.estimates[columns], after.estimates[columns], check_exact=True)
+
+
+def test_results_do_not_depend_on_the_rest_of_the_sweep(bench, expected):
+    alone = bench("models=[random_forest]", "methods=[doc]").estimates
+    among = expected.query("model == 'random_forest' and method == 'doc'")
+    assert alone["estimate"].tolist() == among["estimate"].tolist()
+
+
+def test_two_workers_killed_mid_run_resume_to_the_results_of_one(start, bench, expected, folder):
+    for stage in ("weights", "estimates"):
+        process = start("n_jobs=2")
+        wait_for(lambda stage=stage: any(folder.glob(f"cache/v1/{stage}/*/*.parquet")))
+        process.kill()
+        assert process.wait() != 0
+    assert_frame_equal(bench(*SWEEP, "n_jobs=2").estimates, expected, check_exact=True)
+
+
+def test_two_runs_share_a_cache(start, expected):
+    processes = [start("n_jobs=1", f"output_dir={name}") for name in "ab"]
+    assert [process.wait() for process in processes] == [0, 0]
+    for name in "ab":
+        assert_frame_equal(Run.load(name).estimates, expected, check_exact=True)
+
+
+def test_dask_with_a_worker_killed_mid_run_equals_local(start, expected, folder):
+    pytest.importorskip("distributed")
+    with dask_cluster(folder / "cluster") as cluster:
+        process = start("backend=dask", f"dask.address={cluster.address}", "output_dir=dask")
+        wait_for(lambda: any(folder.glob("cache/v1/weights/*/*.parquet")))
+        cluster.workers[0].kill()
+        assert process.wait() == 0
+    assert_frame_equal(Run.load("dask").estimates, expected, check_exact=True)
+
+
+def test_an_entry_of_format_1_is_plain_parquet_with_json_notes(tmp_path):
+    entry = Cache(tmp_path).entry("scores", "abc")
+    entry.write(pd.DataFrame({"score": [0.25]}), seconds=2)
+    assert pd.read_parquet(tmp_path / "v1/scores/ab/abc.parquet")["score"].tolist() == [0.25]
+    assert entry.notes() == {"seconds": 2}

@@ -1,0 +1,81 @@
+"""Every overlay runs, at a small size."""
+
+import pandas as pd
+import pytest
+from census_server import census_server, write_stand_ins
+
+from pape.experiments import config
+from pape.experiments.cli import main
+from pape.experiments.reporting import Run
+
+CHEAP = ["n_jobs=1", "chunks.se_samples=20", "census.download=false", "output_dir=out"]
+ONE_DRAW = ["draws.repeats=1", "draws.chunks=1", "draws.strengths=[0,1]", "chunks.sizes=[300]"]
+POOLED = [*ONE_DRAW, "designs=[covariate_shift]", "states=[VT,WY]", "tasks=[mobility]", "models=[xgboost]"]
+SMALL = {
+    "ablation": POOLED,
+    "chunk_size": ["chunks.sizes=[100,500]", "chunks.step=70000", "methods=[test_set,cbpe,pape]"],
+    "covariate_shift": [*ONE_DRAW, "models=[lightgbm]", "methods=[cbpe,pape,doubly_robust]"],
+    "cross_state": [
+        *("source_states=[VT]", "target_states=[WY]", "tasks=[income]", "chunks.sizes=[500]"),
+        "models=[logistic_regression,random_forest]",
+    ],
+    "leaderboard": POOLED,
+    "quick": ["models=[logistic_regression]", "methods=[test_set,cot,cbpe]"],
+    "synthetic": [*ONE_DRAW, "draws.reference_rows=1000"],
+    "table": ["table.path=rows.csv", "chunks.sizes=[300]"],
+}
+
+
+def test_no_overlay_is_left_out():
+    assert {*SMALL, "paper"} == set(config.experiments())
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_an_experiment_leaves_its_estimates_tables_and_figures(name, folder, request):
+    overrides = [f"experiment={name}", *CHEAP, *SMALL[name]]
+    if any("states=" in override for override in overrides):
+        overrides.append(f"data_dir='{request.getfixturevalue('test_data') / 'census'}'")
+    assert main(overrides) == 0
+    settings, estimates = config.load(overrides), Run.load("out").estimates
+    assert set(estimates["method"]) == set(settings.methods)
+    assert estimates["estimate"].between(0, 1).all()
+    figures = [f"figures/{figure}.{kind}" for figure in settings.figures[:1] for kind in ("png", "pdf")]
+    for file in ["summary.csv", "table.md", "table.tex", "report.html", *figures]:
+        assert (folder / "out" / file).stat().st_size > 0
+
+
+@pytest.mark.parametrize("option", ["shuffle_production=true", "group_quarters=false"])
+def test_file_order_can_be_taken_out(option, folder, no_report):
+    def worst_drop(*overrides):
+        assert main([*CHEAP, "models=[lightgbm]", "methods=[test_set]", "diagnostics=false", *overrides]) == 0
+        estimates = Run.load("out").estimates
+        return ((estimates["estimate"] - estimates["realized"]) / estimates["se"]).max()
+
+    assert worst_drop(option) < worst_drop() / 4
+
+
+def test_the_authors_alaska_file_runs_as_a_table(folder, no_report, test_data):
+    path = test_data / "paper" / "employment_ak.parquet"
+    overrides = [f"table.path='{path}'", "table.numeric=[AGEP]", "methods=[atc,importance_weighting,pape]"]
+    assert main(["experiment=table", *CHEAP, *overrides]) == 0
+    expected = pd.read_csv(test_data / "expected" / "employment_ak.csv")
+    estimates = Run.load("out").estimates
+    both = estimates.merge(expected, on=["model", "method", "chunk", "metric"], suffixes=("", "_expected"))
+    assert len(both) == len(estimates)
+    assert both["estimate"].tolist() == pytest.approx(both["estimate_expected"].tolist(), abs=1e-5)
+
+
+def test_a_rehearsal_of_the_paper_goes_from_download_to_report(folder, test_data):
+    """All 250 datasets, on stand-in files. The numbers mean nothing."""
+    with census_server(write_stand_ins(test_data, folder / "bureau", rows=600), faults=[503]) as bureau:
+        overrides = ["models=[xgboost]", "model.xgboost.n_estimators=5", "methods=[test_set,cbpe]"]
+        overrides += ["chunks.sizes=[50]", "chunks.se_samples=10", "diagnostics=false", "n_jobs=2"]
+        assert main(["experiment=paper", f"census.mirror={bureau.url}", *overrides]) == 0
+    assert len(set(bureau.requests)) == 200 == len(bureau.requests) - 1
+    scenarios = Run.load("results/paper").scenarios
+    assert scenarios["dataset"].nunique() == 250
+    assert set(scenarios["status"]) == {"scored", "dropped"}
+    assert scenarios.query("status == 'dropped'")["reason"].str.len().gt(0).all()
+    table = (folder / "results/paper/table.md").read_text("utf-8")
+    assert "959" in table
+    assert "0.97" in table

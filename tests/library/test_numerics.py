@@ -1,0 +1,57 @@
+"""Our fast paths against the libraries that they stand in for."""
+
+import lightgbm
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.isotonic import IsotonicRegression
+
+from pape.calibration import Boosted, Isotonic
+from pape.forest import Forest
+
+seeds = st.integers(0, 10**6)
+
+
+@settings(max_examples=20)
+@given(seed=seeds, n_levels=st.sampled_from([3, 31, 33, 200]), missing=st.booleans())
+def test_forest_predicts_as_lightgbm_does(seed, n_levels, missing):
+    rng = np.random.default_rng(seed)
+
+    def rows(n, extra_levels, holes):
+        X = np.column_stack(
+            [rng.normal(size=(n, 2)).round(1), rng.integers(n_levels + extra_levels, size=(n, 2))]
+        )
+        return np.where((rng.random(X.shape) < 0.1) & holes, np.nan, X)
+
+    train, new = rows(3000, 0, missing), rows(1500, 40, True)
+    target = np.nansum(np.sin(train * 3), axis=1) + rng.normal(size=len(train))
+    dataset = lightgbm.Dataset(train, target, categorical_feature=[2, 3])
+    booster = lightgbm.train({"verbosity": -1, "num_threads": 1}, dataset, 10)
+    assert Forest.parse(booster.model_to_string()).predict(new) == pytest.approx(
+        booster.predict(new), abs=1e-12
+    )
+
+
+def weighted_reference(seed, decimals):
+    rng = np.random.default_rng(seed)
+    scores = rng.beta(0.7, 1, 2000).round(decimals)
+    return scores, rng.random(2000) < scores**2, rng.exponential(size=2000) + 0.001, rng.random(200)
+
+
+@settings(max_examples=12)
+@given(seed=seeds, decimals=st.sampled_from([1, 2, 6]))
+def test_boosting_on_bin_sums_equals_lightgbm_on_rows(seed, decimals):
+    scores, labels, weights, new = weighted_reference(seed, decimals)
+    model = lightgbm.LGBMRegressor(verbosity=-1, n_jobs=1).fit(
+        scores[:, None], labels * 1.0, sample_weight=weights
+    )
+    expected = model.booster_.predict(new[:, None]).clip(0, 1)
+    assert np.abs(Boosted(scores, labels)(weights)(new) - expected).mean() < 1e-3
+
+
+@given(seed=seeds, decimals=st.sampled_from([1, 2, 6]))
+def test_isotonic_equals_scikit_learns(seed, decimals):
+    scores, labels, weights, new = weighted_reference(seed, decimals)
+    expected = IsotonicRegression(out_of_bounds="clip").fit(scores, labels, weights).predict(new)
+    assert Isotonic(scores, labels)(weights)(new) == pytest.approx(expected)
