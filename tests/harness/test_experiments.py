@@ -78,4 +78,4 @@ def test_a_rehearsal_of_the_paper_goes_from_download_to_report(folder, test_data
     assert scenarios.query("status == 'dropped'")["reason"].str.len().gt(0).all()
     table = (folder / "results/paper/table.md").read_text("utf-8")
     assert "959" in table
-    assert "0.97" in table
+    assert "1.08 / 1.75" in table
