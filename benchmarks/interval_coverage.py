@@ -33,7 +33,11 @@ def main() -> None:
     )
     for columns in ("metric", ["shift", "metric"]):
         print((100 * table.pivot_table("covered", ["method", "rows", "size"], columns)).round(1).to_string())
-    widths = table.query("shift == 0").groupby(["method", "rows", "size", "metric"])[["width", "noise_width"]].mean()
+    widths = (
+        table.query("shift == 0")
+        .groupby(["method", "rows", "size", "metric"])[["width", "noise_width"]]
+        .mean()
+    )
     print("Unshifted width over that of label noise alone")
     print((widths["width"] / widths["noise_width"]).unstack().round(2))
 

@@ -11,7 +11,7 @@ from pape.errors import InputError
 from pape.intervals import beta_shape
 from pape.metrics import CellMetric, Cells, MetricSpec, RankMetric, resolve_metrics
 from pape.poisson_binomial import poisson_binomial
-from pape.rows import Bools, Floats, Rows
+from pape.rows import Bools, Floats, Ints, Rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -98,13 +98,34 @@ class Distribution:
             ax.stairs(masses, edges, fill=True, color="#0072B2")
 
 
+def _rough_order(values: Floats) -> Ints:
+    """Sorting integers that hold a rounded value above its index is several times faster than `argsort`."""
+    index_bits, scaled = len(values).bit_length(), values - values.min()
+    scaled *= 2.0 ** (62 - index_bits) / max(scaled.max(), _ROUNDING)
+    keys = scaled.astype(np.int64)
+    keys <<= index_bits
+    keys |= np.arange(len(values), dtype=np.min_scalar_type(len(values)))
+    keys.sort()
+    keys &= (1 << index_bits) - 1
+    return keys
+
+
 def _collect(name: str, values: Floats, masses: Floats) -> Distribution:
-    order = np.argsort(values)  # NaN sorts last
-    values, masses = values[order], masses[order] / masses.sum()
-    n_defined = np.searchsorted(values, np.nan)
-    firsts = np.flatnonzero(np.diff(values[:n_defined], prepend=-np.inf) > _ROUNDING)
-    merged = np.add.reduceat(masses[:n_defined], firsts) if n_defined else masses[:0]
-    return Distribution(name, values[firsts], merged, float(masses[n_defined:].sum()))
+    undefined, total = np.isnan(values), masses.sum()
+    undefined_share = float(masses[undefined].sum() / total)
+    if undefined.all():
+        return Distribution(name, values[:0], masses[:0], undefined_share)
+    if undefined.any():
+        values, masses = values[~undefined], masses[~undefined]
+    order = _rough_order(values)
+    gaps = np.diff(ascending := values[order])
+    if gaps.min(initial=0) < -_ROUNDING:  # The values span so much that rounding them mixed some up.
+        order = np.argsort(values)
+        gaps = np.diff(ascending := values[order])
+    firsts = np.flatnonzero(np.append(True, gaps > _ROUNDING))
+    merged = np.add.reduceat(masses[order], firsts)
+    merged /= total
+    return Distribution(name, ascending[firsts], merged, undefined_share)
 
 
 def _of_cells(metric: CellMetric, p: Floats, predictions: Bools) -> Distribution:

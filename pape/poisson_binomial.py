@@ -4,14 +4,15 @@ import numpy as np
 
 from pape.rows import Floats, Ints
 
-_BLOCK = 32
+_MIN_BLOCK = 32
 _NEGLIGIBLE = 1e-20
 
 
 def _blocks(p: Floats) -> Floats:
     """The distribution within each block of coins, all blocks at once."""
-    coins = np.pad(p, (0, -len(p) % _BLOCK)).reshape(_BLOCK, -1)
-    masses = np.zeros((_BLOCK + 1, coins.shape[1]))
+    size = max(_MIN_BLOCK, round(len(p) ** (1 / 3)))
+    coins = np.pad(p, (0, -len(p) % size)).reshape(size, -1)
+    masses = np.zeros((size + 1, coins.shape[1]))
     masses[0] = 1
     for tossed, coin in enumerate(coins, 1):
         heads = masses[:tossed] * coin

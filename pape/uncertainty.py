@@ -11,9 +11,8 @@ from pape.rows import Floats, Ints, Reference, Rows
 _MAX_BANDS = 20
 _ROWS_PER_BAND = 200
 _COIN_VARIANCE = 0.25
-_ROWS_TO_ADAPT = (
-    250  # At this effective sample size, an adaptation is no surer than its own size. Set by simulation.
-)
+# At this effective sample size, an adaptation is no surer than its own size. Set by simulation.
+_ROWS_TO_ADAPT = 120
 
 
 class ScoreBands:
