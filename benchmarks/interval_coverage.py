@@ -20,7 +20,7 @@ def simulate(method: type, rows: int, n_references: int, seed: int) -> pd.DataFr
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=7, help="0 and 1 were used in tuning")
+    parser.add_argument("--seed", type=int, default=7, help="0, 1 and 5 were used in tuning")
     parser.add_argument("--share", type=float, default=1, help="of the references, for a quicker look")
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()

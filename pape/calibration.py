@@ -60,7 +60,7 @@ class Boosted:
         from pape.step_boosting import boost_steps  # late, since CBPE need not wait for Numba
 
         weights = np.ones(len(self._labels)) if weights is None else weights
-        total, positive = np.bincount(self._bin, weights), np.bincount(self._bin, weights * self._labels)
+        total, positive = (np.bincount(self._bin, w).astype(float) for w in (weights, weights * self._labels))
         heights = boost_steps(positive, total, self._counts).clip(0, 1)
         return lambda scores: heights[np.searchsorted(self._edges, scores)]
 

@@ -152,7 +152,8 @@ def _of_ranking(metric: RankMetric, p: Floats, rows: Rows) -> Distribution:
         draws = ((rng.random(len(p)) < p).astype(float) for _ in range(_POINTS if doubt.any() else 1))
         values = np.array([metric.formula(rows.ranks, labels, ones) for labels in draws])
     else:
-        shape = beta_shape(metric.formula(rows.ranks, p, ones), metric.gradient(rows.ranks, p) ** 2 @ doubt)
+        variance = float(metric.gradient(rows.ranks, p) ** 2 @ doubt)
+        shape = beta_shape(metric.formula(rows.ranks, p, ones), variance)
         values = betaincinv(*shape, (np.arange(_POINTS) + 0.5) / _POINTS)
     return _collect(metric.name, values, np.ones(len(values)))
 

@@ -6,7 +6,7 @@ from pape.rows import Floats, Ints
 
 
 def _from_top(mass: Floats | Ints) -> Floats:
-    return np.cumsum(mass[::-1])[::-1]
+    return np.cumsum(mass[::-1], dtype=float)[::-1]
 
 
 def roc_auc(ranks: Ints, p: Floats, weights: Floats) -> float:

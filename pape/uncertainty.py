@@ -12,7 +12,7 @@ _MAX_BANDS = 20
 _ROWS_PER_BAND = 200
 _COIN_VARIANCE = 0.25
 # At this effective sample size, an adaptation is no surer than its own size. Set by simulation.
-_ROWS_TO_ADAPT = 120
+_ROWS_TO_ADAPT = 150
 
 
 class ScoreBands:
@@ -62,6 +62,8 @@ class ErrorModel:
         def of(g: Floats) -> float:
             label_noise = g**2 @ (p * (1 - p))
             reference_noise = np.bincount(band, g, minlength=self._bands.count) ** 2 @ band_variances
-            return float(label_noise + reference_noise + (g @ doubt) ** 2)
+            # Each predicted class may be off in its own direction, as in the confusion matrix.
+            shortfall = np.bincount(chunk.predictions, g * doubt)
+            return float(label_noise + reference_noise + shortfall @ shortfall)
 
         return of
