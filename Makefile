@@ -11,6 +11,7 @@ test: .venv/.installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest --doctest-modules --pyargs pape
 
 wheel-check: .venv/.installed-for-tests
 	scripts/check_wheel.sh $(BIN)/python
@@ -19,9 +20,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --no-compile --editable .
 	touch $@
 
 .venv/.installed-for-tests: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[dev,dask,torch]' torch==2.13.0
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev,dask,torch]' torch==2.13.0
 	touch $@ .venv/.installed

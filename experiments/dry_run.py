@@ -1,5 +1,7 @@
 """Say what a run would download and compute, without doing either."""
 
+import math
+
 from pape.experiments import jobs
 from pape.experiments.datasets.catalog import open_census
 from pape.experiments.datasets.dataset import Design
@@ -31,7 +33,7 @@ def _work(plan: Plan, design: Design, at_hand: bool) -> tuple[str, float]:
             f"about {rows:,} reference rows and {n_chunks} chunks; {models}",
             rows * n_chunks * _WEIGHT_BYTES,
         )
-    return f"to be prepared; {models}", 0
+    return f"to be prepared; {models}", math.nan
 
 
 def describe(plan: Plan) -> str:
@@ -42,6 +44,12 @@ def describe(plan: Plan) -> str:
         d.identity.name: _work(plan, d, missing.keys().isdisjoint(d.identity.files)) for d in plan.designs
     }
     n_scenarios = sum(len(plan.models(design.identity)) for design in plan.designs)
+    megabytes = sum(size for _, size in work.values()) / 1e6
+    growth = (
+        "an amount that is known once the data is prepared"
+        if math.isnan(megabytes)
+        else f"about {megabytes:,.0f} MB"
+    )
     return "\n".join(
         [
             *(f"download {census.url(*file)} (about {size / 1e6:.0f} MB)" for file, size in missing.items()),
@@ -49,6 +57,6 @@ def describe(plan: Plan) -> str:
             f"\nTo download: {len(missing)} of {len(files)} files, about {sum(missing.values()) / 1e6:,.0f} MB.",
             f"To compute, unless cached: {len(work)} datasets, {n_scenarios:,} scenarios before the filters, "
             f"with {', '.join(method.key for method in plan.methods)}.",
-            f"Weights, the bulk of the cache, add about {sum(size for _, size in work.values()) / 1e6:,.0f} MB.",
+            f"Weights, the bulk of the cache, add {growth}.",
         ]
     )
