@@ -1,0 +1,50 @@
+"""The NMAE that label noise alone would leave, and how much of PAPE's distance to it `DoublyRobust` closes.
+
+    python benchmarks/noise_floor.py experiment=quick
+
+The true probabilities are unknown, so `DoublyRobust`'s stand in for them. Finished runs come from the cache.
+"""
+
+import sys
+import tempfile
+
+import numpy as np
+from scipy.special import ndtr
+
+from pape import DoublyRobust
+from pape.experiments import cli
+from pape.experiments.reporting import Run
+from pape.intervals import Outlook
+from pape.metrics import evaluate
+from pape.result import Result
+from pape.shift import Shift
+
+
+class Noise(DoublyRobust):
+    """In place of each metric, its mean absolute deviation over draws of the labels."""
+
+    def _result_from(self, outlook: Outlook, shift: Shift | None = None) -> Result:
+        chunk, p = outlook.chunk, outlook.p
+        coins, values = Outlook(chunk, p, lambda g: float(g**2 @ (p * (1 - p)))), {}
+        for metric, value in zip(self.metrics_, evaluate(self.metrics_, chunk, p).values(), strict=True):
+            spread = coins.spread(metric, value)
+            deviation = (spread.quantile(ndtr(1)) - spread.quantile(ndtr(-1))) / 2 if spread else np.nan
+            values[metric.name] = deviation * np.sqrt(2 / np.pi)
+        return self._result(values)
+
+
+def main(overrides: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        cli.main([*overrides, "methods=[pape,doubly_robust,noise_floor.Noise]", f"output_dir={folder}"])
+        cases = Run.load(folder).estimates.dropna(subset="realized")
+    is_floor = cases["method"] == "noise_floor.Noise"
+    errors = cases["estimate"].where(is_floor, (cases["estimate"] - cases["realized"]).abs()) / cases["se"]
+    pape, ours, floor = errors.groupby(cases["method"]).mean()[["pape", "doubly_robust", "noise_floor.Noise"]]
+    print(
+        f"\nThe row of Noise above means nothing. Mean NMAE: PAPE {pape:.3f}, ours {ours:.3f}, floor {floor:.3f}"
+    )
+    print(f"Share of the distance closed: {(pape - ours) / (pape - floor):.0%}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
