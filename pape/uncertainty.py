@@ -62,8 +62,8 @@ class ErrorModel:
         def of(g: Floats) -> float:
             label_noise = g**2 @ (p * (1 - p))
             reference_noise = np.bincount(band, g, minlength=self._bands.count) ** 2 @ band_variances
-            # Each predicted class may be off in its own direction, as in the confusion matrix.
-            shortfall = np.bincount(chunk.predictions, g * doubt)
-            return float(label_noise + reference_noise + shortfall @ shortfall)
+            # The doubts about the two predicted classes cannot be counted on to cancel.
+            shortfall = np.abs(np.bincount(chunk.predictions, g * doubt)).sum()
+            return float(label_noise + reference_noise + shortfall**2)
 
         return of
