@@ -39,7 +39,7 @@ class PAPE(Reweighting):
     def probabilities(self, X: Any, scores: Any) -> Floats:
         """Each row's probability of being positive: its score, calibrated for this chunk."""
         weights = self.reference_weights(X)
-        return self._calibrate(weights)(read_scores(scores))
+        return self._calibrate(weights)(read_scores(scores, coding=self.labels_))
 
     def _estimate_weighted(self, chunk: Rows, weights: Floats) -> Result:
         p = self._calibrate(weights)(chunk.scores)

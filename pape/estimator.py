@@ -17,6 +17,7 @@ from pape.metrics import DEFAULT_METRICS, Metric, MetricSpecs, evaluate, resolve
 from pape.ranking import roc_auc
 from pape.result import Estimate, Result
 from pape.rows import Bools, Floats, Reference, Rows
+from pape.score_check import ScoreCheck
 from pape.shift import Shift, ShiftDetector
 from pape.support import extreme_values
 
@@ -61,7 +62,8 @@ class Estimator(BaseEstimator):
 
         self._seed = int(np.random.default_rng(self.random_state).integers(2**31))
         self._had_predictions = predictions is not None
-        self._reference_warnings = _reference_warnings(reference)
+        self._reference_warnings = reference_warnings(reference, labels)
+        self._score_check = ScoreCheck(reference)
         self._detector = ShiftDetector(reference.features, self.features_) if self.features_ else None
         self._fit(reference)
         self.reference_ = reference
@@ -88,7 +90,7 @@ class Estimator(BaseEstimator):
             )
 
     def _read(self, X: Any, scores: Any, predictions: Any) -> Rows:
-        scores = inputs.read_scores(scores)
+        scores = inputs.read_scores(scores, coding=self.labels_)
         predictions = inputs.read_predictions(predictions, scores, self.labels_)
         if self.features_ is None:
             return Rows.of(scores, predictions)
@@ -134,7 +136,10 @@ class Estimator(BaseEstimator):
             extremes = extreme_values(self.metrics_, outlook.chunk, outlook.p, shift.outside)
             for name, (worst, best) in extremes.items():
                 estimates[name] = replace(estimates[name], worst_case=worst, best_case=best)
-        return self._result(estimates, shift)
+        result = self._result(estimates, shift)
+        if self.diagnostics:
+            result.warnings.extend(self._score_check.warnings(outlook.chunk.scores, shift))
+        return result
 
     def _with_interval(self, metric: Metric, value: float, outlook: Outlook) -> Estimate:
         if self.confidence is None or math.isnan(value) or not (spread := outlook.spread(metric, value)):
@@ -151,15 +156,15 @@ class Estimator(BaseEstimator):
         )
 
 
-def _reference_warnings(reference: Reference) -> list[str]:
+def reference_warnings(reference: Rows, labels: Bools) -> list[str]:
     warnings = []
-    area = roc_auc(reference.ranks, reference.labels.astype(float), np.ones(len(reference)))
+    area = roc_auc(reference.ranks, labels.astype(float), np.ones(len(reference)))
     if area < _INVERTED_AUC:
         warnings.append(
             f"The reference AUROC is {area:.2f}, below chance: the scores may be for the negative class. "
             "Pass 1 - score, or name the other positive label."
         )
-    rarer = min(reference.labels.sum(), (~reference.labels).sum())
+    rarer = min(labels.sum(), (~labels).sum())
     if rarer < _FEW_LABELS:
         warnings.append(
             f"The reference has only {rarer} rows of its rarer class, too few to trust an estimate."

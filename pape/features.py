@@ -8,24 +8,33 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy import sparse
 
 from pape.errors import InputError
 from pape.inputs import spelling
 from pape.rows import Bools, Floats
 
 _LARGEST = 1e30  # infinities become this, which every model accepts
+_FEW_VALUES = 256
+_TRUTH_VALUES = {"True": "1", "False": "0"}
 
 
 def _as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     """The table in pandas, and whether its columns came with names."""
     if table is None:
         raise InputError("X is None, but this method needs the features. Pass them, or use CBPE.")
+    if sparse.issparse(table):
+        raise InputError(
+            "X is a sparse matrix. Pass the columns from before one-hot encoding, or X.toarray()."
+        )
     if not isinstance(table, pd.DataFrame | pd.Series) and hasattr(table, "__arrow_c_stream__"):
         table = pa.table(table).to_pandas()
     try:
         frame = pd.DataFrame(table)
     except (TypeError, ValueError) as error:
-        raise InputError(f"X must be a table with a row for each score: {error}") from error
+        raise InputError(
+            f"X must be a table in memory with a row for each score, not this {type(table).__name__}: {error}"
+        ) from error
     if frame.shape[1] == 0:
         raise InputError("X has no columns. Pass at least one feature, or use CBPE.")
     named = isinstance(table, pd.DataFrame) or not isinstance(frame.columns, pd.RangeIndex)
@@ -47,7 +56,8 @@ def _kind(column: pd.Series) -> str:
 def _levels(column: pd.Series) -> tuple[np.ndarray, list[str | None]]:
     """Each row's index into the spelled levels. None, for a missing value, is a level like any other."""
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    return codes, [None if pd.isna(value) else spelling(value) for value in distinct.tolist()]
+    words = (None if pd.isna(value) else spelling(value) for value in distinct.tolist())
+    return codes, [word and _TRUTH_VALUES.get(word, word) for word in words]
 
 
 def _in_order(levels: set[str | None]) -> list[str | None]:
@@ -70,6 +80,23 @@ def _numbers(column: pd.Series, kind: str) -> Floats:
     return np.clip(numbers, -_LARGEST, _LARGEST)
 
 
+def _steps(numbers: Floats) -> dict[float, float]:
+    """The values of a column that has only a few fractions, keyed by their float32 rounding."""
+    distinct = pd.unique(numbers[~np.isnan(numbers)])
+    if len(distinct) > _FEW_VALUES or (distinct == distinct.round()).all():
+        return {}
+    steps = dict(zip(distinct.astype(np.float32).tolist(), distinct.tolist(), strict=True))
+    return steps if len(steps) == len(distinct) else {}
+
+
+def _snapped(numbers: Floats, steps: dict[float, float]) -> Floats:
+    """A value stored with other precision, as 0.1 is in float32, is still the reference's value."""
+    if not steps:
+        return numbers
+    known = pd.Series(numbers.astype(np.float32), dtype=float).map(steps).to_numpy()
+    return np.where(np.isnan(known), numbers, known)
+
+
 def _suggestion(name: str, names: Sequence[str]) -> str:
     close = get_close_matches(name, names)
     return f" The nearest names are {close}." if close else ""
@@ -82,6 +109,7 @@ class FeatureCoding:
     names: tuple[str, ...]
     kinds: tuple[str, ...]
     levels: tuple[dict[str | None, int], ...]
+    steps: tuple[dict[float, float], ...]
     named: bool
 
     @classmethod
@@ -107,7 +135,11 @@ class FeatureCoding:
             else {}
             for name, kind in zip(names, kinds, strict=True)
         )
-        return cls(names, kinds, levels, named)
+        steps = tuple(
+            _steps(_numbers(frame[name], kind)) if kind == "number" else {}
+            for name, kind in zip(names, kinds, strict=True)
+        )
+        return cls(names, kinds, levels, steps, named)
 
     @property
     def categorical(self) -> Bools:
@@ -124,7 +156,7 @@ class FeatureCoding:
                 extra = {level: len(known) + offset for offset, level in enumerate(unseen)}
                 matrix[:, index] = np.array([known.get(level, extra.get(level)) for level in levels])[codes]
             else:
-                matrix[:, index] = _numbers(frame[name], kind)
+                matrix[:, index] = _snapped(_numbers(frame[name], kind), self.steps[index])
         return matrix
 
     def _aligned(self, table: Any) -> pd.DataFrame:

@@ -49,19 +49,19 @@ def _refuse(bad: Bools, name: str, fault: str, remedy: str) -> None:
         )
 
 
-def read_scores(values: Any, name: str = "scores") -> Floats:
+def read_scores(values: Any, name: str = "scores", coding: "LabelCoding | None" = None) -> Floats:
     """Probabilities of the positive class, from one column or from both columns of `predict_proba`."""
     name = _describe(values, name)
     array = np.asarray(values)
     if array.ndim == 2 and array.shape[1] == 2:
-        negative, positive = (read_scores(column, name) for column in array.T)
+        first, second = (read_scores(column, name) for column in array.T)
         _refuse(
-            np.abs(negative + positive - 1) > 1e-3,
+            np.abs(first + second - 1) > 1e-3,
             name,
             "pairs that do not sum to 1",
             "Pass the positive class's probability alone.",
         )
-        return positive
+        return first if coding and coding.positive_sorts_first else second
     if array.ndim == 2 and array.shape[1] > 2:
         raise InputError(f"{name} has {array.shape[1]} columns, but only binary classifiers are supported.")
     array = _column(array, name)
@@ -122,6 +122,14 @@ class LabelCoding:
                 "with positive_label= or --positive-label."
             )
         return cls(found[1 - found.index(positive)], positive)
+
+    @property
+    def positive_sorts_first(self) -> bool:
+        """scikit-learn orders the columns of `predict_proba` by class."""
+        try:
+            return float(self.positive) < float(self.negative)
+        except ValueError:
+            return self.positive < self.negative
 
     def encode(self, values: Any, name: str) -> Bools:
         name = _describe(values, name)

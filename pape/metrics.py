@@ -185,7 +185,9 @@ def _resolve(spec: Any) -> list[Metric]:
             raise InputError(f"The metric {name!r} must take arguments named tp, fp, fn and tn.") from error
         return [CellMetric(name=name, formula=partial(_on_arrays, spec), low=-np.inf, high=np.inf)]
     if spec == "business_value":
-        raise InputError("business_value needs its matrix: pass pape.business_value([[tn, fp], [fn, tp]]).")
+        raise InputError(
+            "business_value needs its matrix: pass pape.business_value([[tn, fp], [fn, tp]]), or --value-matrix."
+        )
     if spec not in METRIC_NAMES:
         raise InputError(f"Unknown metric {spec!r}. Choose from: {', '.join(METRIC_NAMES)}.")
     return [_BUILT_IN[name] for name in (_CELL_NAMES if spec == "confusion_matrix" else [spec])]

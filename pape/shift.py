@@ -24,8 +24,9 @@ _THIN_SHARE, _THIN_ROWS = 0.1, 1000
 
 @dataclass(frozen=True)
 class Shift:
+    rows: Ints
+    """The reference rows that `weights` are for."""
     weights: Floats
-    """For the reference rows at `ShiftDetector.raked`."""
     outside: Bools
     diagnostics: Diagnostics
     warnings: list[str]
@@ -71,7 +72,7 @@ class ShiftDetector:
             drivers={self._names[j]: float(gains[j] / gains.sum()) for j in order if gains[j] > 0},
             outside_support=float(outside.mean()),
         )
-        return Shift(weights, outside, diagnostics, self._warnings(diagnostics, blame, excess))
+        return Shift(self.raked, weights, outside, diagnostics, self._warnings(diagnostics, blame, excess))
 
     def _rake(self, features: Floats, pair_tables: Ints) -> tuple[Floats, Floats]:
         """Rake each feature, then the few pairs whose joint counts those leave unexplained."""
@@ -116,7 +117,7 @@ class ShiftDetector:
         shares = blame.mean(axis=0)
         warnings = [
             f"{self._names[j]!r} separates the chunk from the reference: {shares[j]:.0%} of its values are new. "
-            "If it is an id or a timestamp, leave it out of the features."
+            "If it is an id or a timestamp, leave it out of the features. If not, check how it is filled."
             for j in np.flatnonzero(shares >= _SEPARATING_SHARE)
             if excess or self._support.usual_share >= _SEPARATING_SHARE
         ]

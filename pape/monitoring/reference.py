@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pape.errors import InputError
+from pape.estimator import reference_warnings
 from pape.inputs import LabelCoding, require_usable_reference
 from pape.monitoring import capacity
 from pape.monitoring.cells import level, read_levels, read_text
@@ -15,6 +16,7 @@ from pape.monitoring.names import fold, nearest, quoted
 from pape.monitoring.schema import Schema, class_words, clean_scores, refuse_missing
 from pape.monitoring.sources import open_table
 from pape.monitoring.tables import Table
+from pape.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,12 @@ class CleanReference:
     rows: pd.DataFrame
     notes: list[str]
     """What was decided about the columns, for the user to check."""
+
+    @property
+    def warnings(self) -> list[str]:
+        outputs = Rows.of(self.rows["score"].to_numpy(), self.rows["prediction"].to_numpy())
+        found = reference_warnings(outputs, self.rows["label"].to_numpy(dtype=bool))
+        return [f"Warning: {warning}" for warning in found]
 
 
 @dataclass(frozen=True)
@@ -54,8 +62,8 @@ def read_reference(source: Any, columns: Columns, positive_label: Any, use_featu
     roles = [name for name in (label, score, prediction, segment) if name]
     remaining = [name for name in table.columns if name not in [*roles, timestamp]]
     frame = _read_whole(table, [*roles, *(remaining if named is None else named)])
-    scores = clean_scores(frame[score], table)
     coding = _learn_labels(frame[label], table, positive_label)
+    scores = clean_scores(frame[score], table, coding)
 
     notes = []
     features: list[str] = []

@@ -74,7 +74,7 @@ class Schema:
 
     def clean(self, piece: pd.DataFrame, table: Table, segment_names: dict[str, str]) -> pd.DataFrame:
         """Clean one piece, adding any new segments to `segment_names`."""
-        scores = clean_scores(piece[self.score], table)
+        scores = clean_scores(piece[self.score], table, self.coding)
         rows = {"score": scores, "prediction": scores > 0.5, "label": np.full(len(piece), np.nan)}
         if self.prediction:
             predictions = self._classes(piece[self.prediction], table)
@@ -113,16 +113,16 @@ def class_words(column: pd.Series, table: Table, keep: Sequence[str] = ()) -> pd
     return words.mask(words.isin(set(MISSING_WORDS) - set(keep)))
 
 
-def clean_scores(column: pd.Series, table: Table) -> np.ndarray:
-    scores = _parse_scores(column, table)
+def clean_scores(column: pd.Series, table: Table, coding: LabelCoding) -> np.ndarray:
+    scores = _parse_scores(column, table, coding)
     if not np.isfinite(scores).all():
         count = sum(
-            (~np.isfinite(_parse_scores(piece[column.name], table))).sum()
+            (~np.isfinite(_parse_scores(piece[column.name], table, coding))).sum()
             for piece in table.pieces([str(column.name)])
         )
         raise InputError(
             f"{point_at(column, ~np.isfinite(scores), table)}, where a score from 0 to 1 belongs. "
-            f"Rows without a usable score: {count:,}. Score them or remove them."
+            f"Rows without a usable score: {count:,}. Write them as plain numbers, or remove them."
         )
     if (outside := (scores < 0) | (scores > 1)).any():
         raise InputError(
@@ -142,11 +142,11 @@ def refuse_missing(column: pd.Series, missing: np.ndarray, table: Table, what: s
         )
 
 
-def _parse_scores(column: pd.Series, table: Table) -> np.ndarray:
+def _parse_scores(column: pd.Series, table: Table, coding: LabelCoding) -> np.ndarray:
     is_pair = (isinstance(cell, list | np.ndarray) and len(cell) == 2 for cell in column)
     if column.dtype == object and all(is_pair):  # Both columns of predict_proba, in one cell.
         pairs = np.fromiter(chain.from_iterable(column), dtype=float).reshape(-1, 2)
-        return read_scores(pairs, f"Column {column.name!r} of {table.name}")
+        return read_scores(pairs, f"Column {column.name!r} of {table.name}", coding)
     return parse_numbers(column, table.decimal_mark).values
 
 

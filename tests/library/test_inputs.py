@@ -9,6 +9,7 @@ import polars
 import pyarrow
 import pytest
 from samples import draw, values
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.isotonic import IsotonicRegression
@@ -209,3 +210,29 @@ pape.PAPE().fit(scores[:, None], scores > 0.5, scores)
     finished = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "accuracy" in finished.stdout
     assert "brew install libomp" in finished.stderr
+
+
+@pytest.mark.parametrize(("negative", "positive"), [("stay", "churn"), ("kept", "lost"), (10, 2), (2, 10)])
+def test_both_columns_are_read_in_scikit_learns_order(negative, positive):
+    y = spelled(Y, negative, positive)
+    model = LogisticRegression().fit(X[["x0"]], y)
+    before, after = (model.predict_proba(rows[["x0"]]) for rows in (X, CHUNK.X))
+    column = list(model.classes_).index(positive)
+    pairs = estimate(y=y, scores=before, chunk_scores=after, positive_label=positive)
+    assert values(pairs) == values(estimate(scores=before[:, column], chunk_scores=after[:, column]))
+
+
+@pytest.mark.parametrize("types", [("float64", "float32"), ("float32", "float64"), (bool, int), (int, bool)])
+def test_a_feature_stored_as_another_type_is_the_same_feature(types):
+    def table(rows, dtype):
+        return rows.assign(step=((rows["x1"] > 0) * (0.1 if "float" in str(dtype) else 1)).astype(dtype))
+
+    reference = table(X, types[0])
+    same, other = (estimate(DoublyRobust, X=reference, chunk=table(CHUNK.X, dtype)) for dtype in types)
+    assert values(other) == values(same)
+    assert other.diagnostics == same.diagnostics
+
+
+def test_a_sparse_matrix_gets_a_message():
+    with pytest.raises(InputError, match="sparse"):
+        estimate(PAPE, X=sparse.csr_matrix(X[["x0"]]))

@@ -108,3 +108,23 @@ def test_concept_shift_cannot_be_seen():
     assert values(result) == values(estimator.estimate(usual.X, usual.scores))
     assert result.warnings == []
     assert np.mean(changed.y == (changed.scores > 0.5)) < result["accuracy"].lower - 0.1
+
+
+@pytest.mark.parametrize("method", [CBPE, PAPE, DoublyRobust])
+def test_classes_in_place_of_scores_are_noticed(method):
+    chunk = draw(500, seed=1)
+    (warning,) = method().fit(*draw(2000)).estimate(chunk.X, chunk.scores > 0.5).warnings
+    assert "0 or 1" in warning
+
+
+@pytest.mark.parametrize("size", [30, 300, 2000])
+def test_another_models_scores_are_told_from_a_shift_in_the_features(size):
+    estimator = DoublyRobust(["accuracy"]).fit(*draw(5000))
+
+    def noticed(X, scores):
+        return any("scores have changed" in warning for warning in estimator.estimate(X, scores).warnings)
+
+    chunks = [draw(size, seed, shift=shift) for seed in range(1, 11) for shift in (0, 1, 2.5)]
+    assert not any(noticed(chunk.X, chunk.scores) for chunk in chunks)
+    if size >= 300:
+        assert all(noticed(X, scores**4 / (scores**4 + (1 - scores) ** 4)) for X, _, scores in chunks[::3])
