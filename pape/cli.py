@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from pape.errors import InputError, MissingDependencyError
@@ -102,7 +103,9 @@ def _parser() -> argparse.ArgumentParser:
         labelled,
         f"%(prog)s REFERENCE {required} [options]",
     )
-    _add_metrics(backtest).add_argument("--methods", metavar="a,b", type=_keys, help="default: all three")
+    _add_metrics(backtest).add_argument(
+        "--methods", metavar="a,b", type=_keys, action="extend", help="default: all three"
+    )
     backtest.add_argument("--chunk-size", metavar="N", type=int, help="rows in a chunk (default: up to 2000)")
     _add_output(backtest, ".csv, .tsv, .json or .parquet")
     return parser
@@ -114,8 +117,9 @@ def _add_columns(command: argparse.ArgumentParser) -> None:
     add("--score", metavar="COLUMN", help="the model's probability of the positive class")
     add("--prediction", metavar="COLUMN", help="the model's predicted class (default: score > 0.5)")
     add("--positive-label", metavar="VALUE", help="needed unless labels are like 0/1, true/false or yes/no")
-    add("--features", metavar="a,b", type=_list, help="default: the rest, less ids, row numbers and dates")
-    add("--categorical", metavar="a,b", type=_list, help="features whose numbers are codes; text always is")
+    add_list = partial(add, metavar="a,b", type=_list, action="extend")
+    add_list("--features", help="default: the rest, less ids, row numbers and dates")
+    add_list("--categorical", help="features whose numbers are codes; text always is")
     add("--timestamp", metavar="COLUMN", help="the date or time of each production row")
     add("--segment", metavar="COLUMN", help="monitor each value of this column apart")
 
@@ -127,6 +131,7 @@ def _add_metrics(command: argparse.ArgumentParser) -> argparse._ArgumentGroup:
         "--metrics",
         metavar="a,b",
         type=_keys,
+        action="extend",
         help="default: accuracy,f1,roc_auc; also precision, recall, specificity, balanced_accuracy, mcc, "
         "average_precision, confusion_matrix",
     )

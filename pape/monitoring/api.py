@@ -66,7 +66,7 @@ class Monitor:
     random_state: int = 0
 
     def fit(self, reference: Any) -> Self:
-        """Read and check the labelled reference. `notes_` then says how its columns are used."""
+        """Read and check the labelled reference. `notes_` then says how its columns are used, and its faults."""
         vars(self).pop("_reference", None)
         self._check_settings()
         return self._adopt(self._read(reference, uses_features(method_key(self.method))))
@@ -127,7 +127,11 @@ class Monitor:
             return self._train(key, clean.schema, rows)
 
         scores = run_backtest(clean.rows, keys, train, self._resolve_metrics(), size)
-        scores.attrs["notes"] = clean.notes
+        scores.attrs["notes"] = [*clean.notes, *clean.warnings]
+        if self.timestamp or self.segment:
+            scores.attrs["notes"].append(
+                "A backtest takes the rows in their order, and all segments together."
+            )
         return scores
 
     def save(self, path: str | os.PathLike) -> None:
@@ -166,7 +170,7 @@ class Monitor:
         return loaded._adopt(reference)
 
     def _adopt(self, reference: CleanReference) -> Self:
-        self._reference, self.notes_ = reference, reference.notes
+        self._reference, self.notes_ = reference, [*reference.notes, *reference.warnings]
         self._method: FittedMethod | None = None
         return self
 

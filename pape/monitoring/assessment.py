@@ -104,6 +104,15 @@ class Assessment:
         warnings = []
         if len(chunk) < FEWEST_ROWS:
             warnings.append(f"Too few rows to raise an alert: {len(chunk)}, where {FEWEST_ROWS} are needed.")
+        else:
+            warnings += [
+                f"No alert is possible on {metric.name}: on the reference it is undefined, or within noise of "
+                "its lowest value. Use larger chunks, or set a limit."
+                for metric in self._metrics
+                if metric.higher_is_better
+                and metric.name not in self._limits
+                and not baseline.at(len(chunk))[metric.name].limit > metric.low
+            ]
         if 0 < labelled < len(chunk):
             warnings.append(f"Partly labelled: realized values rest on {labelled:,} of {len(chunk):,} rows.")
         if "segment" in chunk and baseline is self._whole:

@@ -67,6 +67,8 @@ def _settings(arguments: Namespace) -> dict[str, Any]:
 
 
 def _build(arguments: Namespace) -> Monitor:
+    if arguments.reference.suffix.lower() == SAVED_SUFFIX:
+        raise InputError(f"pape {arguments.command} needs the labelled table, not a saved monitor.")
     if arguments.label is None or arguments.score is None:
         raise InputError("Name the label column with --label and the score column with --score.")
     return Monitor(**_settings(arguments))

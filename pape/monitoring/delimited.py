@@ -64,7 +64,8 @@ class DelimitedTable(Table):
         to_skip, position, last_cell = self._header_row + 1, 0, ""
         for batch in self._batches(self.rows_per_piece):
             batch, to_skip = batch.slice(min(to_skip, len(batch))), max(to_skip - len(batch), 0)
-            batch = batch.filter(_has_text(batch.columns))
+            if self._named_width > 1:  # In a file of scores alone, an empty cell is a missing score.
+                batch = batch.filter(_has_text(batch.columns))
             self._check_lengths(batch, position)
             position += len(batch)
             last_cell = batch.column(self._named_width - 1)[-1].as_py() if len(batch) else last_cell

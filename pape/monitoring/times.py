@@ -14,6 +14,7 @@ from pape.monitoring.tables import Table
 
 ISO = "ISO8601"
 EPOCH_UNITS = {"unix": "s", "unix_ms": "ms"}
+_EPOCH_YEARS = (1971, 2200)  # Seconds taken for milliseconds, or the reverse, fall outside.
 _ADVICE = "Give the format with --date-format (date_format=), such as '%d/%m/%Y', 'unix' or 'unix_ms'."
 
 
@@ -74,7 +75,8 @@ def _possible_formats(text: pd.Series) -> list[str]:
 def _parse(text: pd.Series, date_format: str) -> pd.Series:
     if date_format in EPOCH_UNITS:
         counts = pd.to_numeric(text, errors="coerce").astype(float)
-        return pd.to_datetime(counts, unit=EPOCH_UNITS[date_format], utc=True, errors="coerce")
+        times = pd.to_datetime(counts, unit=EPOCH_UNITS[date_format], utc=True, errors="coerce")
+        return times.where(times.dt.year.between(*_EPOCH_YEARS))
     try:
         return pd.to_datetime(text, format=date_format, utc=True, errors="coerce")
     except ValueError as error:

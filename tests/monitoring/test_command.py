@@ -147,3 +147,22 @@ def test_warnings_are_told_once_for_each_kind():
         f"Chunks 0-1, 3 (as in chunk 0): {texts[0]}",
         "Chunk 1: Other.",
     ]
+
+
+@pytest.mark.parametrize("command", [["fit", "--output", "a.pape"], ["backtest", "--methods", "cbpe"]])
+def test_scores_for_the_other_class_are_pointed_out_without_production(command, capsys):
+    rows = make_rows(1_500)
+    rows.assign(score=1 - rows.score).to_csv("reference.csv", index=False)
+    assert main([*command, "reference.csv", *FLAGS[:4]]) == 0
+    assert "below chance" in " ".join(capsys.readouterr().out.split())
+
+
+def test_a_repeated_list_adds_up():
+    assert main([*ESTIMATE, "--metrics", "f1", "--metrics", "recall", "--output", "out.csv"]) == 0
+    assert set(pd.read_csv("out.csv")["metric"]) == {"f1", "recall"}
+
+
+def test_an_empty_cell_in_a_file_of_scores_alone_is_a_missing_score(capsys):
+    pd.DataFrame({"score": [0.2, None, 0.7]}).to_csv("production.csv", index=False)
+    assert main(ESTIMATE) == 2
+    assert "data row 2" in capsys.readouterr().err

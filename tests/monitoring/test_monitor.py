@@ -218,3 +218,18 @@ def test_the_backtest_prefers_an_estimator_when_the_reference_drifts():
     assert np.isnan(scores.coverage["test_set"]) and scores.coverage["cbpe"] >= 0.75
     with pytest.raises(InputError, match="needs 400 reference rows"):
         Monitor(**COLUMNS).backtest(REFERENCE[:300])
+
+
+def test_a_limit_that_cannot_be_crossed_is_pointed_out():
+    timid = REFERENCE.assign(score=REFERENCE.score * 0.5002)
+    table = monitor(timid, timid[:200], **COLUMNS, method="cbpe", metrics=["accuracy", "f1"])
+    assert table.limit.tolist()[1] == 0
+    assert "No alert is possible on f1" in table.warnings[0]
+    assert "possible on accuracy" not in table.warnings[0]
+
+
+@pytest.mark.parametrize(("unit", "factor"), [("unix", 1000), ("unix_ms", 1)])
+def test_epoch_times_in_the_other_unit_are_refused(unit, factor):
+    production = make_rows(200).assign(time=1_700_000_000 * factor)
+    with pytest.raises(InputError, match="not a date like"):
+        monitor(REFERENCE, production, **COLUMNS, method="cbpe", timestamp="time", date_format=unit)
