@@ -56,7 +56,7 @@ table:                      # experiment=table
   label: label
   partition: partition      # column of train, reference or production
   positive_label: null
-  features: null            # null: all other columns
+  features: null            # null: the other columns, less ids and dates
   categorical: []           # text columns always are
   numeric: null             # if given, all other features are categorical
 figures: [timeline, error_by_change]

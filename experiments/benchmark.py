@@ -4,6 +4,8 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+import pandas as pd
+
 from pape.experiments import dry_run
 from pape.experiments.backends import BACKENDS, importable
 from pape.experiments.collecting import collect
@@ -11,7 +13,7 @@ from pape.experiments.manifest import build_manifest
 from pape.experiments.plan import Plan
 from pape.experiments.reporting import write_report
 from pape.experiments.settings import Settings, chosen
-from pape.experiments.sweep import Failure, run_sweep
+from pape.experiments.sweep import Failure, Outcome, run_sweep
 
 
 def run_benchmark(settings: Settings, command: str) -> bool:
@@ -27,11 +29,31 @@ def run_benchmark(settings: Settings, command: str) -> bool:
         outcome = run_sweep(plan)
         run = collect(plan, outcome, build_manifest(plan, outcome, command))
     run.save(folder)
+    if "table" in settings.designs:
+        _report_features(outcome)
     print(write_report(run, folder))
+    _report_dropped(run.scenarios)
     work = f"Ran {outcome.jobs_run:,} jobs" if outcome.jobs_run else "Computed nothing"
     print(f"\n{work}. Tables, figures and report.html are in {folder}")
     _report_failures(outcome.failures, folder / "failures.log")
     return not outcome.failures
+
+
+def _report_features(outcome: Outcome) -> None:
+    for name, prepared in outcome.prepared.items():
+        data = prepared.load()
+        numeric = [column for column in data.features if column not in data.categorical]
+        print(f"Features of {name}. Numeric: {numeric}. Categorical: {data.categorical}.\n")
+
+
+def _report_dropped(scenarios: pd.DataFrame) -> None:
+    dropped = scenarios[scenarios["status"] == "dropped"]
+    if len(dropped):
+        first = dropped.iloc[0]
+        print(
+            f"\nDropped {len(dropped):,} of {len(scenarios):,} scenarios, all listed in the report. "
+            f"The first is {first['model']} on {first['dataset']}. {first['reason']}"
+        )
 
 
 def _report_failures(failures: list[Failure], log: Path) -> None:

@@ -46,6 +46,8 @@ def _run(overrides: list[str], swept: list[str], show_only: bool) -> bool:
     if show_only:
         print(config.as_yaml(settings))
         return True
+    if swept:
+        print(f"\n# {' '.join(swept)}", flush=True)
     from pape.experiments.benchmark import run_benchmark  # late, so that mistakes are answered at once
 
     program = "python run.py" if Path(sys.argv[0]).name == "run.py" else "pape-bench"

@@ -53,8 +53,11 @@ class Plan:
         chunks = self.settings.chunks
         n_chunks = data.n_reference // max(chunks.sizes)
         if n_chunks < chunks.min_reference:
-            return f"The reference has {n_chunks} whole chunks, under the {chunks.min_reference} required."
-        return "" if data.blocks else "Production holds no whole chunk."
+            return (
+                f"The reference has {data.n_reference:,} rows, under the {chunks.min_reference} whole chunks "
+                f"of {max(chunks.sizes):,} that chunks.min_reference and chunks.sizes require."
+            )
+        return "" if data.blocks else "Production holds no whole chunk of chunks.sizes."
 
     def entry(self, stage: str, module: Any, *parts: Any) -> Entry:
         return self.cache.entry(stage, digest(self._code[module.__name__], *parts))

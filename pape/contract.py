@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -65,6 +66,8 @@ def _check_values(estimates: pd.DataFrame) -> None:
     _require(
         bool(known), f"estimate returned {list(estimates)}, but none of the metrics {list(METRIC_NAMES)}."
     )
+    if unknown := [name for name in estimates if name not in METRIC_NAMES]:
+        warnings.warn(f"The benchmark ignores {unknown}: its metrics are {list(METRIC_NAMES)}.", stacklevel=3)
     for metric in resolve_metrics(known):
         value, lower, upper = estimates[metric.name]
         _require(

@@ -24,6 +24,9 @@ def read_estimates(result: Any) -> dict[str, tuple[float, float, float]]:
 
 
 def _with_bounds(estimate: Any) -> tuple[float, float, float]:
+    if isinstance(estimate, tuple) and not hasattr(estimate, "value"):
+        value, lower, upper = map(float, estimate)
+        return value, lower, upper
     if not hasattr(estimate, "value"):
         return float(estimate), math.nan, math.nan
     lower, upper = (float(getattr(estimate, bound, math.nan)) for bound in ("lower", "upper"))

@@ -19,6 +19,18 @@ from pape.monitoring.tables import Table
 _SCORE, _PREDICTION = "score_", "prediction_"
 
 
+def _refuse_stray_outputs(table: Table, models: tuple[str, ...], listed: list[str]) -> None:
+    """A misnamed output would be ignored, or taken for a feature."""
+    expected = {table.find(name) for name in [*listed, *(_PREDICTION + model for model in models)]}
+    for name in table.columns:
+        is_output = name.lower() in ("score", "prediction") or name.lower().startswith(_PREDICTION)
+        if is_output and name not in expected:
+            raise InputError(
+                f"Column {name!r} of {table.name} belongs to no model. Name a model's outputs {_SCORE}NAME and "
+                f"{_PREDICTION}NAME. If it is a feature, list it in table.features."
+            )
+
+
 @dataclass(frozen=True)
 class OwnTable:
     path: Path
@@ -37,6 +49,8 @@ class OwnTable:
         for column in (settings.label, settings.partition, *listed):
             table.require(column)
         models = tuple(name[len(_SCORE) :] for name in table.columns if name.lower().startswith(_SCORE))
+        if not settings.features:
+            _refuse_stray_outputs(table, models, [settings.label, settings.partition, *listed])
         return cls(path, settings, models, chunks, shuffle_seed)
 
     @property

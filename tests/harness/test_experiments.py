@@ -79,3 +79,17 @@ def test_a_rehearsal_of_the_paper_goes_from_download_to_report(folder, test_data
     table = (folder / "results/paper/table.md").read_text("utf-8")
     assert "959" in table
     assert "1.08 / 1.75" in table
+
+
+@pytest.mark.parametrize("stray", ["score", "prediction_other"])
+def test_a_misnamed_model_output_is_refused(stray, folder, small, capsys):
+    pd.read_csv("rows.csv").assign(**{stray: 1}).to_csv("rows.csv", index=False)
+    assert main(small) == 2
+    assert f"Column {stray!r}" in capsys.readouterr().err
+
+
+def test_a_table_run_names_its_features_and_why_it_was_dropped(bench, capsys):
+    bench("chunks.sizes=[500]", "table.categorical=[region]")
+    printed = capsys.readouterr().out
+    assert "Numeric: ['x0', 'x1', 'x2', 'x3']. Categorical: ['region']" in printed
+    assert "1,000 rows, under the 3 whole chunks of 500" in printed

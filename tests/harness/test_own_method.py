@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+from pape import check_method
 from pape.experiments.cli import main
 from pape.experiments.reporting import Run, write_report
 
@@ -111,3 +112,20 @@ def test_a_method_never_gains_from_the_chunks_that_it_missed(bench, folder):
     summary = pd.read_csv(folder / "out" / "summary.csv", index_col="method")
     assert summary.loc["my_module.Shy", "nmae"] > summary.loc["my_module.Constant", "nmae"]
     assert "†" in shown
+
+
+def test_a_mistyped_metric_is_pointed_out_and_a_tuple_is_an_interval():
+    class Fixed:
+        def __init__(self, lower):
+            self.lower = lower
+
+        def fit(self, X, y, scores):
+            pass
+
+        def estimate(self, X, scores):
+            return {"accuracy": (0.8, self.lower, 0.9), "auroc": 0.8}
+
+    with pytest.warns(UserWarning, match="auroc"):
+        check_method(Fixed(0.7))
+        with pytest.raises(AssertionError, match="outside its own interval"):
+            check_method(Fixed(0.85))
