@@ -1,11 +1,13 @@
 """Each method keeps the contract, and is right where its assumption holds."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from samples import draw
+from scipy.special import expit, softmax
 
 from pape import CBPE, PAPE, DoublyRobust, baselines, check_method
-from pape.experiments.ablations import NoCorrection, ScoreOnly
+from pape.experiments.ablations import NoCorrection, NoLinear, ScoreOnly
 from pape.metrics import realized
 
 OURS = [CBPE, PAPE, DoublyRobust, *(getattr(baselines, name) for name in baselines.__all__)]
@@ -141,3 +143,19 @@ def test_without_shift_doubly_robust_is_no_worse_than_cbpe(size):
                 abs(estimate.value - truth[name]) for name, estimate in estimator.estimate(X, scores).items()
             ]
     assert np.mean(errors[DoublyRobust]) <= np.mean(errors[CBPE])
+
+
+def test_the_linear_part_learns_a_many_valued_feature_that_the_score_misses():
+    errors = {DoublyRobust: 0.0, NoLinear: 0.0}
+    for rng in map(np.random.default_rng, range(6)):
+        effects = rng.normal(size=200)
+        tilted = rng.choice(200, 2000, p=softmax(effects))
+        X = pd.DataFrame({"x": rng.normal(size=12_000), "code": [*rng.integers(200, size=10_000), *tilted]})
+        scores, p = expit(1.3 * X["x"]), expit(1.5 * X["x"] + effects[X["code"]])
+        labels, expected = rng.random(10_000) < p[:10_000], np.where(scores > 0.5, p, 1 - p)[10_000:].mean()
+        for method in errors:
+            estimator = method(["accuracy"], categorical=["code"]).fit(X[:10_000], labels, scores[:10_000])
+            errors[method] += abs(
+                estimator.estimate(X[10_000:], scores[10_000:])["accuracy"].value - expected
+            )
+    assert errors[DoublyRobust] < 0.75 * errors[NoLinear]
