@@ -120,7 +120,7 @@ class Run:
     @property
     def confidence(self) -> float:
         """The level of the methods' own intervals."""
-        return self.manifest["protocol"].get("confidence", 0.95)
+        return self.manifest["protocol"].get("confidence") or 0.95
 
     @property
     def data_note(self) -> str:

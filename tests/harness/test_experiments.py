@@ -93,3 +93,9 @@ def test_a_table_run_names_its_features_and_why_it_was_dropped(bench, capsys):
     printed = capsys.readouterr().out
     assert "Numeric: ['x0', 'x1', 'x2', 'x3']. Categorical: ['region']" in printed
     assert "1,000 rows, under the 3 whole chunks of 500" in printed
+
+
+def test_a_run_without_intervals_or_diagnostics_has_a_report(folder, small):
+    bare = ["confidence=null", "diagnostics=false", "methods=[test_set,cbpe]", "n_jobs=1", "output_dir=out"]
+    assert main([*small, *bare]) == 0
+    assert "Coverage" not in (folder / "out/table.md").read_text("utf-8")
