@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Packages are installed uncompiled, which is quicker as long as Python may cache what it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test wheel-check
 
 run: .venv/.installed
