@@ -51,7 +51,8 @@ class Boosted:
         # A tree that is free to split at every bin's edge reveals them all.
         grow_fully: dict[str, Any] = {"num_leaves": _LIGHTGBM_BINS + 1, "min_data_in_leaf": 1}
         rank = np.unique(scores, return_inverse=True)[1].astype(float)
-        self._edges = np.unique(boosting.train(scores[:, None], rank, "l2", 1, **grow_fully).thresholds)
+        tree = boosting.train(scores[:, None], rank, "l2", 1, **grow_fully)
+        self._edges = np.unique(tree.questions.thresholds)
         self._bin = np.searchsorted(self._edges, scores)
         self._counts = np.bincount(self._bin)
         self._labels = labels
