@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sys
 import threading
 import time
 from collections import deque
@@ -10,7 +11,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from functools import partial
 from typing import TypeVar
 
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky import ProcessPoolExecutor, process_executor
 
 from pape.experiments.backend_jobs import (
     ONE_THREAD_ENVIRONMENT,
@@ -81,13 +82,19 @@ class ProcessBackend:
             except BrokenExecutor:  # it died while idle
                 self._stop(worker)
         self._pools[worker] = ProcessPoolExecutor(
-            max_workers=1, initializer=_leave_with_parent, initargs=(os.getpid(),), env=ONE_THREAD_ENVIRONMENT
+            max_workers=1, initializer=_start_worker, initargs=(os.getpid(),), env=ONE_THREAD_ENVIRONMENT
         )
         return self._pools[worker].submit(run_in_worker, pickled_job, self._origin)
 
     def _stop(self, worker: int) -> None:
         if pool := self._pools.pop(worker, None):
             pool.shutdown(kill_workers=True)
+
+
+def _start_worker(parent: int) -> None:
+    # loky would take a loaded dataset for a leak, restart the worker and warn. It has no public setting for this.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+    _leave_with_parent(parent)
 
 
 def _leave_with_parent(parent: int) -> None:

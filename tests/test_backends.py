@@ -79,6 +79,13 @@ def test_a_failure_costs_only_its_own_job(my_jobs, name, n_jobs):
             assert rest == [0, 1, 4, 9, 16, 25]
 
 
+def test_a_worker_that_holds_a_dataset_is_not_restarted(my_jobs):
+    with open_backend("local", 2, {}) as backend:
+        # loky compares with the memory after a worker's first job, at most once a second.
+        jobs = [os.getpid, partial(my_jobs.hold_memory, 400, 1.2), os.getpid]
+        assert len({results_of(backend, [job])[0] for job in jobs}) == 1
+
+
 def test_in_process_jobs_leave_the_process_as_it_was(my_jobs):
     before = dict(os.environ), list(sys.path), pyarrow.cpu_count()
     with open_backend("local", 1, {}) as backend:

@@ -38,3 +38,10 @@ def stall_the_first_time(marker):
     Path(f"{marker}.new").write_text(str(os.getpid()))
     Path(f"{marker}.new").rename(marker)
     time.sleep(300)
+
+
+def hold_memory(megabytes, seconds):
+    global HELD
+    HELD = b"x" * megabytes * 10**6
+    time.sleep(seconds)
+    return os.getpid()
