@@ -58,7 +58,7 @@ class Forest:
             field("split_feature"), decisions, field("threshold", float), stops - widths, stops
         )
         first, asked = np.unique(_first_alike(splits, words), return_inverse=True)
-        questions = Questions(*(values[first] for values in splits))
+        questions = Questions._make(values[first] for values in splits)
         return cls(
             sizes, _parents(sizes, field("left_child")), asked, field("leaf_value", float), questions, words
         )
