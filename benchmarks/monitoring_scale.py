@@ -1,7 +1,7 @@
 """Time and peak memory of `pape estimate` as production grows.
 
     python benchmarks/monitoring_scale.py                       # 200,000 and 2,000,000 rows
-    python benchmarks/monitoring_scale.py --rows 2000000 20000000 --chunk-size 50000
+    python benchmarks/monitoring_scale.py --rows 2000000 20000000
 
 The reference is the 69,000 Massachusetts rows of 2016. Production is resampled from 2017 and 2018.
 Flags that this script does not know go to `pape estimate`.

@@ -1,4 +1,4 @@
-"""What `experiment=quick` costs, against the plain loop. It takes about 20 minutes."""
+"""What `experiment=quick` costs, against the plain loop. It takes about 25 minutes."""
 
 import sys
 import tempfile
