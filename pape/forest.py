@@ -87,7 +87,6 @@ def _first_alike(splits: Questions, words: Ints) -> Ints:
 @numba.njit(cache=True)
 def _parents(sizes: Ints, left_children: Ints) -> Ints:
     """The left child keeps its parent's leaf number, so a split's leftmost leaf is the one it divided."""
-    # Bytes, since a conditional store of anything wider is slow on many AMD processors.
     parents = np.empty(len(left_children), np.uint8)
     first = 0
     for size in sizes:
@@ -134,6 +133,7 @@ def _answer(values: Floats, questions: Questions, words: Ints) -> Bools:
 def _add_leaves(
     sums: Floats, goes_right: Bools, sizes: Ints, parents: Ints, asked: Ints, leaf_values: Floats
 ) -> None:
+    # Bytes, since a conditional store of anything wider is slow on many AMD processors.
     leaves = np.empty(len(sums), np.uint8)
     split = first_leaf = 0
     for size in sizes:

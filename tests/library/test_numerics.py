@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.isotonic import IsotonicRegression
 
 from pape.calibration import Boosted, Isotonic
-from pape.forest import Forest
+from pape.forest import _BLOCK, Forest
 
 seeds = st.integers(0, 10**6)
 
@@ -24,7 +24,7 @@ def test_forest_predicts_as_lightgbm_does(seed, n_levels, missing):
         )
         return np.where((rng.random(X.shape) < 0.1) & holes, np.nan, X)
 
-    train, new = rows(3000, 0, missing), rows(1500, 40, True)
+    train, new = rows(3000, 0, missing), rows(_BLOCK + 500, 40, True)
     target = np.nansum(np.sin(train * 3), axis=1) + rng.normal(size=len(train))
     dataset = lightgbm.Dataset(train, target, categorical_feature=[2, 3])
     booster = lightgbm.train({"verbosity": -1, "num_threads": 1}, dataset, 10)
