@@ -1,0 +1,96 @@
+"""What programs can rely on. Run it on a release, and save what it prints in tests/release."""
+
+import argparse
+import inspect
+import json
+import pkgutil
+from dataclasses import asdict, fields
+
+from samples import draw
+
+import pape
+from pape import baselines, cli
+from pape.experiments import cli as bench_cli
+from pape.experiments import config
+from pape.experiments.reporting import cli as report_cli
+
+SHOWN_IN_DOCS = [
+    "pape.datasets.load_massachusetts",
+    "pape.experiments.reporting.Run",
+    "pape.experiments.reporting.write_report",
+    "pape.monitoring.Estimates",
+]
+CALLS = ["fit", "estimate", "backtest", "save", "load", "reference_weights", "probabilities", "plot"]
+CALLS += ["add", "choose", "label", "update", "explain"]
+
+
+def parameters(function):
+    """Each parameter's name, whether it can be given by position, and whether it must be given."""
+    return [
+        [
+            p.name,
+            p.kind <= p.POSITIONAL_OR_KEYWORD,
+            p.default is p.empty and not p.kind.name.startswith("VAR"),
+        ]
+        for p in inspect.signature(function).parameters.values()
+    ]
+
+
+def signatures():
+    names = [f"pape.{name}" for name in pape.__all__ if name != "InputError" and not name.startswith("_")]
+    names += [f"pape.baselines.{name}" for name in baselines.__all__] + SHOWN_IN_DOCS
+    for name in names:
+        found = pkgutil.resolve_name(name)
+        yield name, parameters(found)
+        for call in CALLS:
+            method = getattr(found, call, None)
+            if inspect.isroutine(method) and method.__module__.startswith("pape"):
+                yield f"{name}.{call}", parameters(method)
+
+
+def flags(parser, prefix):
+    for action in parser._actions:
+        yield from (f"{prefix} {flag}" for flag in action.option_strings)
+        if isinstance(action, argparse._SubParsersAction):
+            for name, command in action.choices.items():
+                yield from flags(command, f"{prefix} {name}")
+
+
+def keys(tree, prefix=""):
+    for key, value in tree.items():
+        yield prefix + key
+        if isinstance(value, dict):
+            yield from keys(value, f"{prefix}{key}.")
+
+
+def columns():
+    X, y, scores = draw(1200)
+    rows = X.assign(y=y, score=scores, at="2024-01-01", part="one")
+    monitor = pape.Monitor("y", "score", method="cbpe", timestamp="at", segment="part").fit(rows)
+    table = monitor.estimate(rows, period="day")
+    result = pape.DoublyRobust().fit(X, y, scores).estimate(X, scores)
+    tables = {
+        "estimate": table,
+        "backtest": monitor.backtest(rows, methods=["cbpe"]),
+        "Result.to_frame": result.to_frame(),
+        "Summary": [field.name for field in fields(table.summary)],
+        "Estimate": [field.name for field in fields(result["f1"]) if not field.name.startswith("_")],
+        "Diagnostics": [field.name for field in fields(result.diagnostics)],
+    }
+    return [f"{name}: {column}" for name, table in tables.items() for column in table]
+
+
+def describe():
+    settings = asdict(config.load([]))
+    commands = {"pape": cli, "pape-bench": bench_cli, "pape-report": report_cli}
+    return {
+        "signatures": dict(signatures()),
+        "flags": [flag for name, module in commands.items() for flag in flags(module._parser(), name)],
+        "keys": [*keys(settings), *(f"experiment={name}" for name in config.experiments())],
+        "columns": columns(),
+        "targets": sorted({method["_target_"] for method in settings["method"].values()}),
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(describe()).replace("]], ", "]],\n").replace('"], ', '"],\n'))
