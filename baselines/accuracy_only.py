@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from pape.estimator import Estimator
-from pape.metrics import Metric, MetricSpecs
+from pape.estimators.estimator import Estimator
+from pape.metrics.definitions import Metric, MetricSpecs
 
 
 @dataclass(eq=False, repr=False)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from pape.estimator import Estimator
-from pape.metrics import Metric, evaluate
-from pape.result import Result
-from pape.rows import Floats, Reference, Rows
+from pape.base.arrays import Floats
+from pape.estimators.estimator import Estimator
+from pape.estimators.result import Result
+from pape.metrics.definitions import Metric, evaluate
+from pape.metrics.rows import Reference, Rows
 
 
 def threshold_for_share(confidences: Floats, share: float) -> float:

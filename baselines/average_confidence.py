@@ -3,8 +3,8 @@
 import numpy as np
 
 from pape.baselines.accuracy_only import AccuracyOnly
-from pape.result import Result
-from pape.rows import Rows
+from pape.estimators.result import Result
+from pape.metrics.rows import Rows
 
 
 class AverageConfidence(AccuracyOnly):

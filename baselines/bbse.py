@@ -1,7 +1,8 @@
 """Black-box shift estimation (Lipton et al., 2018)."""
 
+from pape.base.arrays import Floats
 from pape.baselines.label_shift import LabelShift
-from pape.rows import Floats, Rows
+from pape.metrics.rows import Rows
 
 
 class BBSE(LabelShift):

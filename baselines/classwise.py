@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pape.estimator import Estimator
-from pape.metrics import CellMetric, Metric, MetricSpecs, evaluate
-from pape.result import Result
-from pape.rows import Floats, Rows
+from pape.base.arrays import Floats
+from pape.estimators.estimator import Estimator
+from pape.estimators.result import Result
+from pape.metrics.definitions import CellMetric, Metric, MetricSpecs, evaluate
+from pape.metrics.rows import Rows
 
 
 def confidences_in(rows: Rows, predicted: bool) -> Floats:

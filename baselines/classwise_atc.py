@@ -1,8 +1,8 @@
 """Average thresholded confidence, for predicted positives and negatives apart."""
 
+from pape.base.arrays import Floats
 from pape.baselines.atc import threshold_for_share
 from pape.baselines.classwise import Classwise
-from pape.rows import Floats
 
 
 class ClasswiseATC(Classwise):

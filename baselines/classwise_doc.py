@@ -1,7 +1,7 @@
 """Difference of confidences, for predicted positives and negatives apart."""
 
+from pape.base.arrays import Floats
 from pape.baselines.classwise import Classwise
-from pape.rows import Floats
 
 
 class ClasswiseDoC(Classwise):

@@ -3,9 +3,9 @@
 from scipy.stats import wasserstein_distance
 
 from pape.baselines.accuracy_only import AccuracyOnly
-from pape.calibration import Isotonic
-from pape.result import Result
-from pape.rows import Reference, Rows
+from pape.estimators.result import Result
+from pape.learners.calibration import Isotonic
+from pape.metrics.rows import Reference, Rows
 
 
 class COT(AccuracyOnly):

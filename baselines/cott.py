@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from pape.base.arrays import Floats
 from pape.baselines.accuracy_only import AccuracyOnly
-from pape.result import Result
-from pape.rows import Floats, Reference, Rows
+from pape.estimators.result import Result
+from pape.metrics.rows import Reference, Rows
 
 
 class COTT(AccuracyOnly):

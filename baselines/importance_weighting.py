@@ -1,8 +1,9 @@
 """Importance weighting (Shimodaira, 2000)."""
 
-from pape.result import Result
-from pape.reweighting import Reweighting
-from pape.rows import Floats, Rows
+from pape.base.arrays import Floats
+from pape.estimators.result import Result
+from pape.estimators.reweighting import Reweighting
+from pape.metrics.rows import Rows
 
 
 class ImportanceWeighting(Reweighting):

@@ -1,10 +1,11 @@
 """The base of methods that assume that only the share of positives has changed."""
 
-from pape.calibration import Isotonic
-from pape.estimator import Estimator
-from pape.metrics import evaluate
-from pape.result import Result
-from pape.rows import Floats, Reference, Rows
+from pape.base.arrays import Floats
+from pape.estimators.estimator import Estimator
+from pape.estimators.result import Result
+from pape.learners.calibration import Isotonic
+from pape.metrics.definitions import evaluate
+from pape.metrics.rows import Reference, Rows
 
 _MIN_SHARE = 1e-6
 

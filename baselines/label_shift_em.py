@@ -1,7 +1,8 @@
 """Label-shift correction by expectation maximisation (Saerens et al., 2002)."""
 
+from pape.base.arrays import Floats
 from pape.baselines.label_shift import LabelShift
-from pape.rows import Floats, Rows
+from pape.metrics.rows import Rows
 
 _MAX_STEPS, _TOLERANCE = 1000, 1e-7
 

@@ -6,11 +6,12 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import expit
 
-from pape import boosting
-from pape.estimator import Estimator
-from pape.metrics import evaluate
-from pape.result import Result
-from pape.rows import Floats, Reference, Rows
+from pape.base.arrays import Floats
+from pape.estimators.estimator import Estimator
+from pape.estimators.result import Result
+from pape.learners import boosting
+from pape.metrics.definitions import evaluate
+from pape.metrics.rows import Reference, Rows
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

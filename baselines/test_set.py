@@ -1,8 +1,8 @@
 """The do-nothing baseline."""
 
-from pape.estimator import Estimator
-from pape.result import Result
-from pape.rows import Rows
+from pape.estimators.estimator import Estimator
+from pape.estimators.result import Result
+from pape.metrics.rows import Rows
 
 
 class TestSet(Estimator):

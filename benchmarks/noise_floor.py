@@ -12,12 +12,12 @@ import numpy as np
 from scipy.special import ndtr
 
 from pape import DoublyRobust
+from pape.estimators.result import Result
 from pape.experiments import cli
 from pape.experiments.reporting import Run
-from pape.intervals import Outlook
-from pape.metrics import evaluate
-from pape.result import Result
-from pape.shift import Shift
+from pape.metrics.definitions import evaluate
+from pape.shift.diagnostics import Shift
+from pape.uncertainty.intervals import Outlook
 
 
 class Noise(DoublyRobust):

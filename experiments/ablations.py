@@ -1,7 +1,7 @@
 """`DoublyRobust` with one part taken out, for `experiment=ablation`."""
 
-from pape import outcome
-from pape.doubly_robust import DoublyRobust
+from pape.estimators.doubly_robust import DoublyRobust
+from pape.learners import outcome
 
 
 class NoTrees(DoublyRobust):

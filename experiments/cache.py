@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pape.atomic import atomic_path
+from pape.base.atomic import atomic_path
 
 FORMAT_VERSION = 1
 _NOTES = b"pape"

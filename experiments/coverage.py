@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pape.estimator import Estimator
+from pape.estimators.estimator import Estimator
 from pape.experiments.datasets.world import World, model_scores
-from pape.metrics import evaluate
-from pape.rows import Rows
+from pape.metrics.definitions import evaluate
+from pape.metrics.rows import Rows
 
 _RELABELLINGS = 100
 

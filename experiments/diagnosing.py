@@ -4,8 +4,8 @@ import pandas as pd
 
 from pape.experiments.cache import Entry
 from pape.experiments.datasets.dataset import REFERENCE, Dataset
-from pape.features import FeatureCoding
-from pape.shift import ShiftDetector
+from pape.shift.diagnostics import ShiftDetector
+from pape.tables.coding import FeatureCoding
 
 
 def store_diagnostics(dataset: Dataset, entry: Entry) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pape.duck_typing import call, read_estimates
+from pape.estimators.duck_typing import call, read_estimates
 from pape.experiments.backend_jobs import JobFailure
 from pape.experiments.cache import Entry
 from pape.experiments.datasets.dataset import REFERENCE, Dataset

@@ -5,13 +5,13 @@ import pkgutil
 from dataclasses import dataclass
 from typing import Any
 
-from pape import duck_typing
 from pape.errors import InputError
-from pape.estimator import Estimator
+from pape.estimators import duck_typing
+from pape.estimators.estimator import Estimator
 from pape.experiments import fingerprints
 from pape.experiments.oracles import Oracle
 from pape.experiments.settings import Settings, chosen
-from pape.metrics import resolve_metrics
+from pape.metrics.definitions import resolve_metrics
 
 _TARGET = "_target_"
 PUBLISHED_RATIO = "boosted"

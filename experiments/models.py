@@ -13,10 +13,10 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder
 
-from pape.boosting import load_lightgbm
+from pape.base.arrays import Bools, Floats
 from pape.experiments.ft_transformer import FTTransformerClassifier
-from pape.features import FeatureCoding
-from pape.rows import Bools, Floats
+from pape.learners.boosting import load_lightgbm
+from pape.tables.coding import FeatureCoding
 
 _MAX_DENSE_COLUMNS = 150  # Trees grow faster on dense rows, until one-hot columns make those too wide.
 _TREES_AT_ONCE = 10  # A hundred full-depth trees on California would take 2 GB.

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pape.adaptive import PAPE
-from pape.estimator import Estimator
-from pape.intervals import Outlook
-from pape.result import Result
-from pape.rows import Floats
+from pape.base.arrays import Floats
+from pape.estimators.adaptive import PAPE
+from pape.estimators.estimator import Estimator
+from pape.estimators.result import Result
+from pape.uncertainty.intervals import Outlook
 
 
 @dataclass(frozen=True)

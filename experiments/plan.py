@@ -17,7 +17,7 @@ from pape.experiments.methods import Method, modules_in, resolve_methods
 from pape.experiments.models import MODELS
 from pape.experiments.prepared import Block, Prepared
 from pape.experiments.settings import Settings, chosen
-from pape.metrics import resolve_metrics
+from pape.metrics.definitions import resolve_metrics
 
 _WITHOUT_TORCH = [model for model in MODELS if model != "ft_transformer"]
 

@@ -6,8 +6,8 @@ import pandas as pd
 from pape.experiments.cache import Entry
 from pape.experiments.datasets.dataset import REFERENCE, Dataset
 from pape.experiments.settings import Chunks
-from pape.metrics import Metric, evaluate, resolve_metrics
-from pape.rows import Reference
+from pape.metrics.definitions import Metric, evaluate, resolve_metrics
+from pape.metrics.rows import Reference
 
 
 def standard_errors(

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pape.density_ratio import build_density_ratio
 from pape.experiments.cache import Entry
 from pape.experiments.datasets.dataset import REFERENCE, Dataset
-from pape.features import FeatureCoding
+from pape.shift.density_ratio import build_density_ratio
+from pape.tables.coding import FeatureCoding
 
 
 def store_weights(dataset: Dataset, model: Any, blocks: Sequence[tuple[range, Entry]]) -> None:

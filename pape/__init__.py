@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pape.adaptive import PAPE
-    from pape.cbpe import CBPE
-    from pape.contract import check_method
-    from pape.distribution import metric_distribution
-    from pape.doubly_robust import DoublyRobust
     from pape.errors import InputError
-    from pape.metrics import business_value
+    from pape.estimators.adaptive import PAPE
+    from pape.estimators.cbpe import CBPE
+    from pape.estimators.doubly_robust import DoublyRobust
+    from pape.metrics.definitions import business_value
     from pape.monitoring import Monitor, monitor
+    from pape.tracking.contract import check_method
+    from pape.uncertainty.distribution import metric_distribution
 
 __all__ = [
     "CBPE",
@@ -27,14 +27,14 @@ __all__ = [
 
 # Loaded on first use, so that `pape --help` does not wait for scikit-learn.
 _MODULES = {
-    "CBPE": "cbpe",
-    "PAPE": "adaptive",
-    "DoublyRobust": "doubly_robust",
+    "CBPE": "estimators.cbpe",
+    "PAPE": "estimators.adaptive",
+    "DoublyRobust": "estimators.doubly_robust",
     "InputError": "errors",
     "Monitor": "monitoring",
-    "business_value": "metrics",
-    "check_method": "contract",
-    "metric_distribution": "distribution",
+    "business_value": "metrics.definitions",
+    "check_method": "tracking.contract",
+    "metric_distribution": "uncertainty.distribution",
     "monitor": "monitoring",
 }
 

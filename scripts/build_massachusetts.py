@@ -11,7 +11,7 @@ from zipfile import ZipFile
 import pandas as pd
 from folktables import ACSEmployment
 
-from pape.atomic import atomic_path
+from pape.base.atomic import atomic_path
 
 DESTINATION = Path(__file__).resolve().parents[1] / "pape" / "data" / "employment_ma.parquet"
 ROWS = 277_677

@@ -8,7 +8,7 @@ import requests
 from requests.adapters import HTTPAdapter, Retry
 from tqdm import tqdm
 
-from pape.atomic import atomic_path
+from pape.base.atomic import atomic_path
 from pape.experiments.census.person_file import DamagedFileError
 
 CONNECT_TIMEOUT_SECONDS = 10.0

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 from filelock import FileLock
 
-from pape.atomic import atomic_path
+from pape.base.atomic import atomic_path
 from pape.experiments.census.download import DownloadError, download
 from pape.experiments.census.errors import CensusError
 from pape.experiments.census.layouts import read_people

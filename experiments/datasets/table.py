@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from pape import inputs
 from pape.errors import InputError
 from pape.experiments.datasets.dataset import PARTS, Dataset, Identity, in_sequence
 from pape.experiments.settings import Chunks, TableSettings, chosen
-from pape.monitoring.cells import parse_numbers, read_levels, read_numbers
-from pape.monitoring.features import is_categorical, reason_to_leave_out
-from pape.monitoring.sources import open_table
-from pape.monitoring.tables import Table
+from pape.problems import inputs
+from pape.tables.column_kinds import is_categorical, reason_to_leave_out
+from pape.tables.sources import open_table
+from pape.tables.table import Table
+from pape.tables.values import parse_numbers, read_levels, read_numbers
 
 _SCORE, _PREDICTION = "score_", "prediction_"
 

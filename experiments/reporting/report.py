@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from pape.atomic import atomic_path
+from pape.base.atomic import atomic_path
 from pape.experiments.reporting import method_tables, scenario_tables
 from pape.experiments.reporting.findings import Findings
 from pape.experiments.reporting.run import Run

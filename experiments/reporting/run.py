@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from pape.atomic import atomic_path
+from pape.base.atomic import atomic_path
 from pape.errors import InputError
 
 FORMAT_VERSION = 1

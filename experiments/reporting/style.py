@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from PIL import Image
 
-from pape.atomic import atomic_path
+from pape.base.atomic import atomic_path
 from pape.experiments.reporting.findings import Findings
 from pape.experiments.reporting.table import one_line
 

@@ -12,21 +12,21 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 
 from pape.errors import InputError
-from pape.inputs import require_confidence
-from pape.metrics import DEFAULT_METRICS, Metric, MetricSpecs, business_value, resolve_metrics
+from pape.metrics.definitions import DEFAULT_METRICS, Metric, MetricSpecs, business_value, resolve_metrics
 from pape.monitoring import storage
 from pape.monitoring.assessment import Assessment, mark_concept_shifts
 from pape.monitoring.backtest import run_backtest
-from pape.monitoring.chunks import Chunking, cut
 from pape.monitoring.concept import find_concept_shifts
 from pape.monitoring.estimates import Estimates
-from pape.monitoring.limits import check_limits
 from pape.monitoring.methods import DEFAULT_METHOD, METHODS, FittedMethod, method_key, uses_features
 from pape.monitoring.progress import announce, track, track_rows
 from pape.monitoring.reference import CleanReference, Columns, read_reference
 from pape.monitoring.schema import Schema
-from pape.monitoring.sources import open_table
 from pape.monitoring.summary import Summary, group_warnings
+from pape.problems.inputs import require_confidence
+from pape.tables.sources import open_table
+from pape.tracking.chunks import Chunking, cut
+from pape.tracking.limits import check_limits
 
 
 @dataclass(eq=False)

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from pape.metrics import Metric, realized
+from pape.estimators.result import Result
+from pape.metrics.definitions import Metric, realized
 from pape.monitoring.concept import ConceptShift
-from pape.monitoring.limits import FEWEST_ROWS, Baseline
 from pape.monitoring.methods import FittedMethod
 from pape.monitoring.reference import CleanReference
-from pape.result import Result
+from pape.tracking.limits import FEWEST_ROWS, Baseline
 
 NOTICEABLE_SHIFT = 0.02
 WARNING_SEPARATOR = " | "

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from pape.errors import InputError
-from pape.metrics import Metric, realized
-from pape.monitoring.chunks import DEFAULT_CHUNK_SIZE
-from pape.monitoring.limits import FEWEST_ROWS, Baseline
+from pape.metrics.definitions import Metric, realized
 from pape.monitoring.methods import FittedMethod
 from pape.monitoring.progress import track
+from pape.tracking.chunks import DEFAULT_CHUNK_SIZE
+from pape.tracking.limits import FEWEST_ROWS, Baseline
 
 FEWEST_CHUNKS = 5
 MOST_CHUNKS = 40

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from pape.errors import InputError
-from pape.monitoring import terminal
 from pape.monitoring.api import Monitor
-from pape.monitoring.export import REPORT_SUFFIXES, TABLE_SUFFIXES, check_output, write_outputs
+from pape.monitoring.output import terminal
+from pape.monitoring.output.export import REPORT_SUFFIXES, TABLE_SUFFIXES, check_output, write_outputs
 
 SAVED_SUFFIX = ".pape"
 ALERT_STATUS = 3

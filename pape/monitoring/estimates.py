@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import pandas as pd
 
-from pape.monitoring.export import write_outputs
+from pape.monitoring.output.export import write_outputs
 from pape.monitoring.summary import Summary
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Estimates(pd.DataFrame):
 
         A segmented table gets a column of panels for each segment, or for the one named.
         """
-        from pape.monitoring.plots import plot_estimates
+        from pape.monitoring.output.plots import plot_estimates
 
         return plot_estimates(self, self.summary.confidence, segment)
 

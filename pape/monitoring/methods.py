@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import pandas as pd
 
 import pape
+from pape.base.names import fold, suggestion
 from pape.errors import InputError
-from pape.metrics import Metric
-from pape.monitoring.names import fold, suggestion
+from pape.estimators.result import Result
+from pape.metrics.definitions import Metric
 from pape.monitoring.schema import Schema
-from pape.result import Result
 
 # Class names, so that only the chosen method's libraries have to load.
 METHODS = {"doubly_robust": "DoublyRobust", "pape": "PAPE", "cbpe": "CBPE"}

@@ -6,17 +6,17 @@ from typing import Any
 
 import pandas as pd
 
+from pape.base.names import fold, nearest, quoted
 from pape.errors import InputError
-from pape.estimator import reference_warnings
-from pape.inputs import LabelCoding, require_usable_reference
-from pape.monitoring import capacity
-from pape.monitoring.cells import level, read_levels, read_text
-from pape.monitoring.features import is_categorical, looks_like_predictions, reason_to_leave_out
-from pape.monitoring.names import fold, nearest, quoted
+from pape.estimators.estimator import reference_warnings
+from pape.metrics.rows import Rows
 from pape.monitoring.schema import Schema, class_words, clean_scores, refuse_missing
-from pape.monitoring.sources import open_table
-from pape.monitoring.tables import Table
-from pape.rows import Rows
+from pape.problems.inputs import LabelCoding, require_usable_reference
+from pape.tables import capacity
+from pape.tables.column_kinds import is_categorical, looks_like_predictions, reason_to_leave_out
+from pape.tables.sources import open_table
+from pape.tables.table import Table
+from pape.tables.values import level, read_levels, read_text
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,13 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
+from pape.base.names import nearest, quoted
 from pape.errors import InputError
-from pape.inputs import LabelCoding, read_scores
-from pape.monitoring import capacity
-from pape.monitoring.cells import (
+from pape.problems.inputs import LabelCoding, read_scores
+from pape.tables import capacity
+from pape.tables.table import Table
+from pape.tables.times import find_date_format, read_times
+from pape.tables.values import (
     MISSING_WORDS,
     level,
     parse_numbers,
@@ -19,9 +22,6 @@ from pape.monitoring.cells import (
     read_numbers,
     read_text,
 )
-from pape.monitoring.names import nearest, quoted
-from pape.monitoring.tables import Table
-from pape.monitoring.times import find_date_format, read_times
 
 NO_SEGMENT = "(missing)"
 

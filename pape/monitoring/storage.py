@@ -10,12 +10,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pape.atomic import atomic_path
+from pape.base.atomic import atomic_path
 from pape.errors import InputError
-from pape.inputs import LabelCoding
-from pape.monitoring import capacity
 from pape.monitoring.reference import CleanReference
 from pape.monitoring.schema import Schema
+from pape.problems.inputs import LabelCoding
+from pape.tables import capacity
 
 FORMAT = "pape-monitor"
 VERSION = 1

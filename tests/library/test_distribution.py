@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from pape import metric_distribution
-from pape.metrics import realized, resolve_metrics
-from pape.poisson_binomial import poisson_binomial
+from pape.metrics.definitions import realized, resolve_metrics
+from pape.uncertainty.poisson_binomial import poisson_binomial
 
 coins = st.lists(
     st.tuples(st.sampled_from([0, 0.1, 0.35, 0.5, 0.9, 1]), st.booleans()), min_size=1, max_size=7

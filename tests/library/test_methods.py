@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 
 from pape import CBPE, PAPE, DoublyRobust, baselines, check_method
 from pape.experiments.ablations import NoCorrection, NoLinear, ScoreOnly
-from pape.metrics import realized
+from pape.metrics.definitions import realized
 
 OURS = [CBPE, PAPE, DoublyRobust, *(getattr(baselines, name) for name in baselines.__all__)]
 

@@ -8,8 +8,8 @@ from samples import draw
 from sklearn import metrics as sk
 
 from pape import CBPE, InputError, business_value
-from pape.metrics import evaluate, resolve_metrics
-from pape.rows import Rows
+from pape.metrics.definitions import evaluate, resolve_metrics
+from pape.metrics.rows import Rows
 
 ON_PREDICTIONS = {
     "accuracy": sk.accuracy_score,

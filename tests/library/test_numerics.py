@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.isotonic import IsotonicRegression
 
-from pape.calibration import Boosted, Isotonic
-from pape.forest import _BLOCK, Forest
+from pape.learners.calibration import Boosted, Isotonic
+from pape.learners.forest import _BLOCK, Forest
 
 seeds = st.integers(0, 10**6)
 

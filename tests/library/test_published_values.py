@@ -10,8 +10,8 @@ import pytest
 from pape import CBPE, PAPE
 from pape.baselines import ATC, COT, DoC, ImportanceWeighting, ReverseTesting, TestSet
 from pape.experiments.realizing import standard_errors
-from pape.metrics import DEFAULT_METRICS, resolve_metrics
-from pape.rows import Reference
+from pape.metrics.definitions import DEFAULT_METRICS, resolve_metrics
+from pape.metrics.rows import Reference
 
 MODELS = ["logistic_regression", "random_forest", "lightgbm", "xgboost", "ft_transformer"]
 

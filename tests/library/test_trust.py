@@ -7,9 +7,9 @@ from samples import draw, values
 
 from pape import CBPE, PAPE, DoublyRobust
 from pape.experiments.coverage import simulate_coverage
-from pape.features import FeatureCoding
-from pape.metrics import realized
-from pape.shift import ShiftDetector
+from pape.metrics.definitions import realized
+from pape.shift.diagnostics import ShiftDetector
+from pape.tables.coding import FeatureCoding
 
 
 @pytest.mark.parametrize(("method", "shifts"), [(CBPE, [0, 0]), (PAPE, [0.5, 1]), (DoublyRobust, [0.5, 1])])

@@ -5,8 +5,8 @@ import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from pape import PAPE
-from pape.features import FeatureCoding
-from pape.shift import ShiftDetector
+from pape.shift.diagnostics import ShiftDetector
+from pape.tables.coding import FeatureCoding
 
 SHIFT = 0.7
 

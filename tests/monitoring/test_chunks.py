@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pape.errors import InputError
-from pape.monitoring.chunks import Chunking, cut
+from pape.tracking.chunks import Chunking, cut
 
 
 def chunks_of(rows, chunking, piece_size=7_000):

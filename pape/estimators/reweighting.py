@@ -1,0 +1,41 @@
+"""The base of methods that reweight the reference for each chunk."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from pape.base.arrays import Floats
+from pape.estimators.estimator import Estimator
+from pape.estimators.result import Result
+from pape.metrics.rows import Reference, Rows
+from pape.problems.inputs import read_weights
+from pape.shift.density_ratio import build_density_ratio
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Reweighting(Estimator):
+    density_ratio: Any = "boosted"
+
+    needs_features: ClassVar[bool] = True
+
+    def _fit(self, reference: Reference) -> None:
+        self._ratio = build_density_ratio(self.density_ratio, reference.features, self._is_categorical)
+
+    def reference_weights(self, X: Any) -> Floats:
+        """A weight for each reference row, which makes the reference look like the chunk `X`."""
+        self._require_fitted()
+        assert self.features_ is not None
+        return self._ratio(self.features_.encode(X))
+
+    def estimate(self, X: Any, scores: Any, predictions: Any = None, *, weights: Any = None) -> Result:
+        """Estimate the metrics on one chunk of unlabelled rows.
+
+        `weights` stands in for `reference_weights(X)`. They do not depend on the monitored model, so several
+        estimators with the same reference can share them.
+        """
+        chunk = self._read_chunk(X, scores, predictions)
+        if weights is None:
+            return self._estimate_weighted(chunk, self._ratio(chunk.features))
+        return self._estimate_weighted(chunk, read_weights(weights, len(self.reference_)))
+
+    def _estimate_weighted(self, chunk: Rows, weights: Floats) -> Result:
+        raise NotImplementedError

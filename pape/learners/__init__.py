@@ -1,0 +1,1 @@
+"""Calibrators, outcome models and boosting."""

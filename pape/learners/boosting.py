@@ -1,0 +1,85 @@
+"""Every call to LightGBM. It is imported late, so that the rest works where it fails to load."""
+
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pape.base.arrays import Bools, Floats, Ints
+from pape.errors import MissingDependencyError
+
+if TYPE_CHECKING:
+    from pape.learners.forest import Forest
+
+# Results must not depend on the number of threads, nor on LightGBM's timing of its two layouts.
+_REPEATABLE = {"verbosity": -1, "deterministic": True, "force_row_wise": True, "num_threads": 1, "seed": 0}
+_DENSE = {"is_enable_sparse": False, "enable_bundle": False}  # the same trees, sooner on narrow tables
+
+
+def load_lightgbm() -> ModuleType:
+    try:
+        import lightgbm
+    except (ImportError, OSError) as error:
+        raise MissingDependencyError(
+            f"LightGBM failed to load ({error}). Install it with `pip install lightgbm`; it also needs OpenMP: "
+            "`brew install libomp` on macOS, `apt install libgomp1` on Debian. CBPE works without it."
+        ) from error
+    return lightgbm
+
+
+def _dataset(
+    features: Floats,
+    target: Floats | Bools,
+    categorical: Bools | None,
+    parameters: dict[str, Any],
+    **extra: Any,
+) -> Any:
+    columns = [] if categorical is None else np.flatnonzero(categorical).tolist()
+    return load_lightgbm().Dataset(features, target, categorical_feature=columns, params=parameters, **extra)
+
+
+def _forest(booster: Any, rounds: int | None = None) -> "Forest":
+    from pape.learners.forest import Forest  # late, since CBPE need not wait for Numba
+
+    return Forest.parse(booster.model_to_string(rounds))
+
+
+def train(
+    features: Floats,
+    target: Floats | Bools,
+    objective: str = "binary",
+    rounds: int = 100,
+    *,
+    categorical: Bools | None = None,
+    **parameters: Any,
+) -> "Forest":
+    """Boost with LightGBM's defaults, except for `parameters`."""
+    parameters = {**_REPEATABLE, **_DENSE, "objective": objective, **parameters}
+    booster = load_lightgbm().Booster(parameters, _dataset(features, target, categorical, parameters))
+    for _ in range(rounds):
+        if booster.update():  # No split is left.
+            break
+    return _forest(booster)
+
+
+def cross_fit(
+    features: Floats,
+    labels: Bools,
+    offset: Floats,
+    folds: Ints,
+    categorical: Bools,
+    max_rounds: int,
+    patience: int,
+    **parameters: Any,
+) -> list["Forest"]:
+    """For each fold, what to add to the log-odds `offset`, learned on the others until the folds stop gaining."""
+    lightgbm, parameters = load_lightgbm(), {**_REPEATABLE, "objective": "binary", **parameters}
+    fitted = lightgbm.cv(
+        parameters,
+        _dataset(features, labels, categorical, parameters, init_score=offset),
+        max_rounds,
+        folds=[(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)],
+        callbacks=[lightgbm.early_stopping(patience, verbose=False)],
+        return_cvbooster=True,
+    )["cvbooster"]
+    return [_forest(booster, fitted.best_iteration) for booster in fitted.boosters]

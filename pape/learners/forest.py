@@ -1,0 +1,149 @@
+"""LightGBM's trees, evaluated a column at a time: many times faster than its row-by-row walk."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from pape.base.arrays import Bools, Floats, Ints
+
+_BLOCK = 2048  # rows whose answers stay in the cache
+_CATEGORICAL, _MISSING_GOES_LEFT, _KNOWS_MISSING = 1, 2, 8  # bits of LightGBM's decision_type
+
+
+class Questions(NamedTuple):
+    """What splits ask of a row. The levels that go left are the bits of `words[start:stop]`."""
+
+    columns: Ints
+    decisions: Ints
+    thresholds: Floats
+    starts: Ints
+    stops: Ints
+
+
+@dataclass(frozen=True)
+class Forest:
+    """All trees' splits end to end. Split k of a tree moves some rows of leaf `parents[k]` to leaf k + 1.
+
+    Trees repeat themselves, so each distinct question is answered once, and `asked` gives each split's.
+    """
+
+    sizes: Ints
+    parents: Ints
+    asked: Ints
+    leaf_values: Floats
+    questions: Questions
+    words: Ints
+
+    @classmethod
+    def parse(cls, model: str) -> "Forest":
+        lines = defaultdict(list)
+        for name, _, numbers in (line.partition("=") for line in model.split("\n")):
+            lines[name].append(numbers)
+
+        def field(name: str, dtype: type = np.int64) -> np.ndarray:
+            return np.fromstring(" ".join(filter(None, lines[name])), dtype, sep=" ")
+
+        sizes, decisions, words = (
+            field("num_leaves"),
+            field("decision_type"),
+            field("cat_threshold", np.uint32),
+        )
+        steps, widths = np.diff(field("cat_boundaries")), np.zeros_like(decisions)
+        widths[decisions & _CATEGORICAL > 0] = steps[steps > 0]  # Each tree's bounds restart at 0.
+        stops = np.cumsum(widths)
+        splits = Questions(
+            field("split_feature"), decisions, field("threshold", float), stops - widths, stops
+        )
+        first, asked = np.unique(_first_alike(splits, words), return_inverse=True)
+        questions = Questions._make(values[first] for values in splits)
+        return cls(
+            sizes, _parents(sizes, field("left_child")), asked, field("leaf_value", float), questions, words
+        )
+
+    def predict(self, features: Floats) -> Floats:
+        """The raw sum of the leaves: log-odds, for a classifier."""
+        total = np.zeros(len(features))
+        for rows in (slice(start, start + _BLOCK) for start in range(0, len(total), _BLOCK)):
+            goes_right = _answer(np.array(features[rows].T, order="C"), self.questions, self.words)
+            _add_leaves(total[rows], goes_right, self.sizes, self.parents, self.asked, self.leaf_values)
+        return total
+
+
+def _first_alike(splits: Questions, words: Ints) -> Ints:
+    """For each split, the first one that asks the same."""
+    first: dict[tuple[int, int, float | bytes], int] = {}
+    keys = (
+        (column, decision, words[start:stop].tobytes() if start < stop else threshold)
+        for column, decision, threshold, start, stop in zip(
+            *(values.tolist() for values in splits), strict=True
+        )
+    )
+    return np.array([first.setdefault(key, split) for split, key in enumerate(keys)], dtype=int)
+
+
+@numba.njit(cache=True)
+def _parents(sizes: Ints, left_children: Ints) -> Ints:
+    """The left child keeps its parent's leaf number, so a split's leftmost leaf is the one it divided."""
+    parents = np.empty(len(left_children), np.uint8)
+    first = 0
+    for size in sizes:
+        for split in range(first + size - 2, first - 1, -1):
+            child = left_children[split]
+            parents[split] = ~child if child < 0 else parents[first + child]
+        first += size - 1
+    return parents
+
+
+@numba.njit(cache=True)
+def _compare_numbers(right: Bools, values: Floats, threshold: float, decision: int) -> None:
+    missing_left = bool(decision & _MISSING_GOES_LEFT) if decision & _KNOWS_MISSING else threshold >= 0
+    for row in range(len(right)):
+        right[row] = (values[row] > threshold) if missing_left else not (values[row] <= threshold)
+
+
+@numba.njit(cache=True)
+def _look_up_levels(right: Bools, codes: Ints, left_words: Ints) -> None:
+    if len(left_words) == 1:  # The common case vectorises.
+        word = left_words[0]
+        for row in range(len(right)):
+            right[row] = (
+                np.uint32(word >> (codes[row] & np.uint32(31))) & np.uint32(codes[row] < np.uint32(32)) == 0
+            )
+        return
+    for row, code in enumerate(codes):
+        right[row] = code >> 5 >= len(left_words) or not (left_words[code >> 5] >> (code & 31)) & 1
+
+
+@numba.njit(cache=True)
+def _answer(values: Floats, questions: Questions, words: Ints) -> Bools:
+    codes = np.where((values >= 0) & (values < 2**31), values, 2**31).astype(np.uint32)
+    right = np.empty((len(questions.columns), values.shape[1]), np.bool_)
+    for k, column in enumerate(questions.columns):
+        if questions.decisions[k] & _CATEGORICAL:
+            _look_up_levels(right[k], codes[column], words[questions.starts[k] : questions.stops[k]])
+        else:
+            _compare_numbers(right[k], values[column], questions.thresholds[k], questions.decisions[k])
+    return right
+
+
+@numba.njit(cache=True)
+def _add_leaves(
+    sums: Floats, goes_right: Bools, sizes: Ints, parents: Ints, asked: Ints, leaf_values: Floats
+) -> None:
+    # Bytes, since a conditional store of anything wider is slow on many AMD processors.
+    leaves = np.empty(len(sums), np.uint8)
+    split = first_leaf = 0
+    for size in sizes:
+        leaves[:] = 0
+        for leaf in range(1, size):
+            parent, child, question = parents[split], np.uint8(leaf), asked[split]
+            for row in range(len(sums)):
+                leaves[row] = child if (leaves[row] == parent) & goes_right[question, row] else leaves[row]
+            split += 1
+        tree_values = leaf_values[first_leaf : first_leaf + size]
+        for row in range(len(sums)):
+            sums[row] += tree_values[leaves[row]]
+        first_leaf += size

@@ -1,0 +1,1 @@
+"""Metrics, evaluated alike on labels, on predictions of them and on weighted rows."""

@@ -1,0 +1,1 @@
+"""Results for people and programs: terminal, plots, web page and files."""

@@ -1,0 +1,1 @@
+"""Binary, multiclass and regression: how labels and outputs are read, and which metrics apply."""

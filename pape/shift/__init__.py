@@ -1,0 +1,1 @@
+"""How a chunk differs from the reference: density ratios, raking, support and diagnostics."""

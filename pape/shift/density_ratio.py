@@ -1,0 +1,78 @@
+"""Density-ratio models: weights that make the reference's features look like a chunk's.
+
+Each is built once for a reference, and then called with each chunk.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+
+from pape.base.arrays import Bools, Floats
+from pape.errors import InputError
+from pape.learners import boosting
+from pape.learners.partitions import Indicators
+from pape.shift.kliep import Kliep
+
+DensityRatio = Callable[[Floats], Floats]
+
+# The published floors.
+_MIN_REFERENCE_PROBABILITY = 0.05
+_MIN_WEIGHT = 0.001
+
+
+def _odds(in_chunk: Floats, n_chunk: int) -> Floats:
+    odds = in_chunk / np.maximum(1 - in_chunk, _MIN_REFERENCE_PROBABILITY)
+    return np.maximum(len(in_chunk) / n_chunk * odds, _MIN_WEIGHT)
+
+
+def _pooled(reference: Floats, chunk: Floats) -> tuple[Floats, Bools]:
+    return np.vstack([reference, chunk]), np.arange(len(reference) + len(chunk)) >= len(reference)
+
+
+class Boosted:
+    """The published model: default LightGBM, evaluated on the rows that it was trained on."""
+
+    def __init__(self, reference: Floats, categorical: Bools) -> None:
+        boosting.load_lightgbm()
+        self._reference, self._categorical = reference, categorical
+
+    def __call__(self, chunk: Floats) -> Floats:
+        forest = boosting.train(*_pooled(self._reference, chunk), categorical=self._categorical)
+        return _odds(expit(forest.predict(self._reference)), len(chunk))
+
+
+class Plugged:
+    """A scikit-learn classifier. It gets standardised numbers and one-hot levels, with nothing missing."""
+
+    def __init__(self, model: Any, reference: Floats, categorical: Bools, dense: bool = True) -> None:
+        self._model, self._reference, self._dense = model, reference, dense
+        self._indicators = Indicators(reference, categorical)
+
+    def __call__(self, chunk: Floats) -> Floats:
+        features, in_chunk = _pooled(self._reference, chunk)
+        rows = self._indicators.of(features).toarray() if self._dense else self._indicators.of(features)
+        model = clone(self._model, safe=False)
+        model.fit(rows, in_chunk.astype(int))
+        return _odds(np.asarray(model.predict_proba(rows))[~in_chunk, 1], len(chunk))
+
+
+_NAMED: dict[str, Callable[[Floats, Bools], DensityRatio]] = {
+    "boosted": Boosted,
+    "logistic": partial(Plugged, LogisticRegression(max_iter=1000), dense=False),
+    "kliep": Kliep,
+}
+
+
+def build_density_ratio(choice: Any, reference: Floats, categorical: Bools) -> DensityRatio:
+    if isinstance(choice, str) and choice in _NAMED:
+        return _NAMED[choice](reference, categorical)
+    if not hasattr(choice, "predict_proba") or isinstance(choice, type):
+        raise InputError(
+            f"density_ratio must be one of {list(_NAMED)} or a classifier with predict_proba, not {choice!r}."
+        )
+    return Plugged(choice, reference, categorical)

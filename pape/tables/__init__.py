@@ -1,0 +1,1 @@
+"""From files, frames, folders and databases to typed columns."""

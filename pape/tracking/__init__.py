@@ -1,0 +1,1 @@
+"""Chunks in time: limits, label policies, the replay loop and the tracker."""

@@ -1,0 +1,183 @@
+"""The full distribution of a metric when each label is an independent coin."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import betaincinv
+
+from pape.base.arrays import Bools, Floats, Ints
+from pape.errors import InputError
+from pape.metrics.definitions import CellMetric, Cells, MetricSpec, RankMetric, resolve_metrics
+from pape.metrics.rows import Rows
+from pape.problems import inputs
+from pape.uncertainty.intervals import beta_shape
+from pape.uncertainty.poisson_binomial import poisson_binomial
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_ROUNDING = 1e-12
+_SMALL_GRID = 10_000
+_NEGLIGIBLE_SHARE_OF_PEAK = 1e-9  # A larger grid's cells below this hold about as much mass in all.
+_STRIP_CELLS = 100_000  # evaluated at once, to stay in the processor's cache
+_POINTS = 4000
+_ENOUGH_FOR_BETA = 40  # expected rows in the rarer class, and expected surprises
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """Ascending `values` and their `probabilities`, which sum to 1 less `undefined`.
+
+    `undefined` is the probability that the metric has no value. The summaries are conditional on its having one.
+    """
+
+    metric: str
+    values: Floats
+    probabilities: Floats
+    undefined: float
+
+    @property
+    def mean(self) -> float:
+        return (
+            float(self.values @ self.probabilities / self.probabilities.sum()) if len(self.values) else np.nan
+        )
+
+    @property
+    def _cumulative(self) -> Floats:
+        return np.cumsum(self.probabilities) / self.probabilities.sum()
+
+    def quantile(self, level: float) -> float:
+        """The least value with at least `level` of the mass at or below it."""
+        if not 0 <= level <= 1:
+            raise InputError(f"level must lie from 0 to 1, but is {level!r}.")
+        if not len(self.values):
+            return np.nan
+        return float(self.values.take(np.searchsorted(self._cumulative, level - _ROUNDING), mode="clip"))
+
+    def interval(self, confidence: float = 0.95) -> tuple[float, float]:
+        """The shortest interval that holds at least `confidence` of the mass."""
+        inputs.require_confidence(confidence)
+        if not len(self.values):
+            return np.nan, np.nan
+        cumulative = self._cumulative
+        needed = np.concatenate([[0], cumulative[:-1]]) + confidence - _ROUNDING
+        ends = np.searchsorted(cumulative[:-1], needed[needed <= 1])
+        start = np.argmin(self.values[ends] - self.values[: len(ends)])
+        return float(self.values[start]), float(self.values[ends[start]])
+
+    def probability_below(self, threshold: float) -> float:
+        if not len(self.values):
+            return np.nan
+        return float(self.probabilities[self.values < threshold].sum() / self.probabilities.sum())
+
+    def plot(self, ax: "Axes | None" = None, confidence: float = 0.95) -> "Axes":
+        """Draw the probabilities, with the mean and the shortest interval."""
+        import matplotlib.pyplot as plt
+
+        ax = ax or plt.subplots(figsize=(6, 3.5), layout="constrained")[1]
+        ax.set_xlabel(self.metric, parse_math=False)
+        ax.set_ylabel("Probability")
+        if self.undefined > 0:
+            ax.set_title(f"Undefined with probability {self.undefined:.2g}", loc="left", fontsize="medium")
+        if len(self.values):
+            self._draw_masses(ax)
+            ax.axvspan(
+                *self.interval(confidence), color="0.9", zorder=0, label=f"Shortest {confidence:.0%} interval"
+            )
+            ax.axvline(self.mean, color="black", linewidth=1, label="Mean")
+            ax.legend(frameon=False)
+        return ax
+
+    def _draw_masses(self, ax: "Axes") -> None:
+        shown = (self.values >= self.quantile(1e-5)) & (self.values <= self.quantile(1 - 1e-5))
+        if shown.sum() <= 300:
+            ax.vlines(self.values[shown], 0, self.probabilities[shown], color="#0072B2")
+            ax.set_ylim(bottom=0)
+        else:
+            masses, edges = np.histogram(self.values[shown], 40, weights=self.probabilities[shown])
+            ax.stairs(masses, edges, fill=True, color="#0072B2")
+
+
+def _rough_order(values: Floats) -> Ints:
+    """Sorting integers that hold a rounded value above its index is several times faster than `argsort`."""
+    index_bits, scaled = len(values).bit_length(), values - values.min()
+    scaled *= 2.0 ** (62 - index_bits) / max(scaled.max(), _ROUNDING)
+    keys = scaled.astype(np.int64)
+    keys <<= index_bits
+    keys |= np.arange(len(values), dtype=np.min_scalar_type(len(values)))
+    keys.sort()
+    keys &= (1 << index_bits) - 1
+    return keys
+
+
+def _collect(name: str, values: Floats, masses: Floats) -> Distribution:
+    undefined, total = np.isnan(values), masses.sum()
+    undefined_share = float(masses[undefined].sum() / total)
+    if undefined.all():
+        return Distribution(name, values[:0], masses[:0], undefined_share)
+    if undefined.any():
+        values, masses = values[~undefined], masses[~undefined]
+    order = _rough_order(values)
+    gaps = np.diff(ascending := values[order])
+    if gaps.min(initial=0) < -_ROUNDING:  # The values span so much that rounding them mixed some up.
+        order = np.argsort(values)
+        gaps = np.diff(ascending := values[order])
+    firsts = np.flatnonzero(np.append(True, gaps > _ROUNDING))
+    merged = np.add.reduceat(masses[order], firsts)
+    merged /= total
+    return Distribution(name, ascending[firsts], merged, undefined_share)
+
+
+def _of_cells(metric: CellMetric, p: Floats, predictions: Bools) -> Distribution:
+    """TP and FN are independent Poisson-binomial counts, and fix the whole confusion matrix."""
+    (tp, tp_masses), (fn, fn_masses) = poisson_binomial(p[predictions]), poisson_binomial(p[~predictions])
+    n_cells, flagged = len(tp) * len(fn), predictions.sum()
+    floor = 0 if n_cells <= _SMALL_GRID else _NEGLIGIBLE_SHARE_OF_PEAK * tp_masses.max() * fn_masses.max()
+    values, masses = [], []
+    for strip in np.array_split(np.arange(len(tp)), min(len(tp), 1 + n_cells // _STRIP_CELLS)):
+        columns = fn_masses * tp_masses[strip].max() > floor
+        hits, misses = tp[strip, None].astype(float), fn[columns].astype(float)
+        joint = np.outer(tp_masses[strip], fn_masses[columns])
+        kept = joint > floor
+        values.append(metric.of(Cells(hits, flagged - hits, misses, len(p) - flagged - misses))[kept])
+        masses.append(joint[kept])
+    return _collect(metric.name, np.concatenate(values), np.concatenate(masses))
+
+
+def _of_ranking(metric: RankMetric, p: Floats, rows: Rows) -> Distribution:
+    """A beta distribution with the delta method's moments or, where too few rows are in doubt, a simulation."""
+    ones, doubt = np.ones(len(p)), p * (1 - p)
+    if min(p.sum(), (1 - p).sum(), 2 * doubt.sum()) < _ENOUGH_FOR_BETA:
+        rng = np.random.default_rng(0)
+        draws = ((rng.random(len(p)) < p).astype(float) for _ in range(_POINTS if doubt.any() else 1))
+        values = np.array([metric.formula(rows.ranks, labels, ones) for labels in draws])
+    else:
+        variance = float(metric.gradient(rows.ranks, p) ** 2 @ doubt)
+        shape = beta_shape(metric.formula(rows.ranks, p, ones), variance)
+        values = betaincinv(*shape, (np.arange(_POINTS) + 0.5) / _POINTS)
+    return _collect(metric.name, values, np.ones(len(values)))
+
+
+def metric_distribution(
+    metric: MetricSpec, probabilities: Any, predictions: Any = None, *, scores: Any = None
+) -> Distribution:
+    """The distribution of `metric` when row i is positive with `probabilities[i]`.
+
+    It is exact for the cells and any function of them. AUROC and average precision are approximate, and rank
+    the rows by `scores`, which default to the probabilities. Predictions default to `scores > 0.5`.
+
+    >>> distribution = metric_distribution("accuracy", [0.5, 0.75], [1, 1])
+    >>> distribution.values.tolist(), distribution.probabilities.tolist()
+    ([0.0, 0.5, 1.0], [0.125, 0.5, 0.375])
+    """
+    resolved, *others = resolve_metrics(metric)
+    if others:
+        raise InputError("metric_distribution takes one metric. For a cell, name it, as in 'true_positive'.")
+    p = inputs.read_scores(probabilities, "probabilities")
+    scores = p if scores is None else inputs.read_scores(scores)
+    inputs.require_length(p, "probabilities", len(scores))
+    predictions = inputs.read_predictions(predictions, scores)
+    if isinstance(resolved, RankMetric):
+        return _of_ranking(resolved, p, Rows.of(scores, predictions))
+    return _of_cells(resolved, p, predictions)
