@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from pape.base.arrays import Floats
 from pape.estimators.estimator import Estimator
+from pape.estimators.needs import Needs
 from pape.estimators.result import Result
 from pape.learners import boosting
 from pape.metrics.definitions import evaluate
@@ -21,7 +22,7 @@ class ReverseTesting(Estimator):
     Its mean error on the reference's own chunks, of the same size, is then taken out.
     """
 
-    needs_features: ClassVar[bool] = True
+    needs: ClassVar[Needs] = Needs(problems=("binary",), features=True, effort=1.5)
 
     def _fit(self, reference: Reference) -> None:
         # Census rows repeat often, so each distinct pair of features and label is predicted once.

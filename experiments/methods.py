@@ -106,7 +106,7 @@ def _resolve(key: str, run: Settings) -> Method:
         confidence=run.confidence,
         fingerprint=fingerprints.digest(factory.__qualname__, settings, fingerprints.of_code(*modules)),
         density_ratio=settings.get("density_ratio", PUBLISHED_RATIO) if shares_weights else None,
-        uses_features=is_ours and factory.needs_features,
+        uses_features=is_ours and factory.needs.features,
     )
 
 

@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from pape.base.arrays import Floats
 from pape.estimators.estimator import Estimator
+from pape.estimators.needs import Needs
 from pape.estimators.result import Result
 from pape.learners import outcome
 from pape.metrics.rows import Reference, Rows
@@ -30,7 +31,7 @@ class DoublyRobust(Estimator):
     0.8
     """
 
-    needs_features: ClassVar[bool] = True
+    needs: ClassVar[Needs] = Needs(features=True, effort=2)
     _parts: ClassVar[Sequence[outcome.Part]] = (outcome.linear, outcome.trees)
 
     def _fit(self, reference: Reference) -> None:

@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 from pape.base.arrays import Bools, Floats
 from pape.errors import InputError
+from pape.estimators.needs import Needs
 from pape.estimators.result import Estimate, Result
 from pape.metrics.definitions import DEFAULT_METRICS, Metric, MetricSpecs, evaluate, resolve_metrics
 from pape.metrics.ranking import roc_auc
@@ -38,7 +39,7 @@ class Estimator(BaseEstimator):
     diagnostics: bool = True
     random_state: int | None = 0
 
-    needs_features: ClassVar[bool] = False
+    needs: ClassVar[Needs] = Needs()
 
     @classmethod
     def supports(cls, metric: Metric) -> bool:
@@ -55,7 +56,7 @@ class Estimator(BaseEstimator):
         if self.confidence is not None:
             inputs.require_confidence(self.confidence)
         self.labels_ = inputs.LabelCoding.learn(y, self.positive_label)
-        self.features_ = FeatureCoding.learn(X, self.categorical) if self.needs_features else None
+        self.features_ = FeatureCoding.learn(X, self.categorical) if self.needs.features else None
         rows, labels = self._read(X, scores, predictions), self.labels_.encode(y, "y")
         inputs.require_length(labels, "y", len(rows))
         inputs.require_usable_reference(labels)

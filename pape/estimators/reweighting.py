@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from pape.base.arrays import Floats
 from pape.estimators.estimator import Estimator
+from pape.estimators.needs import Needs
 from pape.estimators.result import Result
 from pape.metrics.rows import Reference, Rows
 from pape.problems.inputs import read_weights
@@ -15,7 +16,7 @@ from pape.shift.density_ratio import build_density_ratio
 class Reweighting(Estimator):
     density_ratio: Any = "boosted"
 
-    needs_features: ClassVar[bool] = True
+    needs: ClassVar[Needs] = Needs(features=True, weights=True)
 
     def _fit(self, reference: Reference) -> None:
         self._ratio = build_density_ratio(self.density_ratio, reference.features, self._is_categorical)

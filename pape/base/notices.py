@@ -1,0 +1,74 @@
+"""Warnings with a code, a severity and fields, from which their sentence is made."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal, Self
+
+
+@dataclass(frozen=True)
+class NoticeKind:
+    """Call it with the template's fields to get a `Notice`.
+
+    A "warning" asks the user to act, or to withhold trust. A "note" only describes.
+    """
+
+    code: str
+    template: str
+    severity: Literal["warning", "note"] = "warning"
+
+    def __call__(self, **fields: Any) -> "Notice":
+        return Notice(self, fields)
+
+
+class Notice(str):
+    """The sentence, so that a program may treat it as text. Fields are plain numbers and strings."""
+
+    kind: NoticeKind
+    fields: dict[str, Any]
+
+    def __new__(cls, kind: NoticeKind, fields: dict[str, Any]) -> Self:
+        notice = super().__new__(cls, kind.template.format(**fields))
+        notice.kind, notice.fields = kind, fields
+        return notice
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.kind, self.fields
+
+    @property
+    def code(self) -> str:
+        return self.kind.code
+
+    @property
+    def severity(self) -> str:
+        return self.kind.severity
+
+    @property
+    def topic(self) -> tuple[Any, ...]:
+        """Equal for notices that say the same of different chunks."""
+        return self.code, self.fields.get("metric"), self.fields.get("feature")
+
+
+@dataclass(frozen=True)
+class _Range:
+    values: Sequence[float]
+
+    def __format__(self, spec: str) -> str:
+        return " to ".join(dict.fromkeys(format(end(self.values), spec) for end in (min, max)))
+
+
+def merged(notices: Sequence[Notice]) -> str:
+    """One sentence for notices on one topic, with each figure's range and each name's commonest value.
+
+    >>> late = NoticeKind("late", "{share:.0%} of the rows are late.")
+    >>> merged([late(share=0.4), late(share=0.12)])
+    '12% to 40% of the rows are late.'
+    """
+    columns = {name: [notice.fields[name] for notice in notices] for name in notices[0].fields}
+    return notices[0].kind.template.format_map(
+        {
+            name: _Range(values) if isinstance(values[0], Real) else Counter(values).most_common(1)[0][0]
+            for name, values in columns.items()
+        }
+    )

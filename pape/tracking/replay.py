@@ -1,0 +1,105 @@
+"""The one loop that orders chunks and reveals labels: for the monitor, the backtest and the harness."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from pape.base.arrays import Ints
+from pape.errors import InputError
+from pape.estimators.duck_typing import call
+from pape.estimators.needs import needs_of
+
+CHOICES = ("random", "method")
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    X: Any
+    scores: np.ndarray
+    predictions: np.ndarray
+    labels: np.ndarray
+    """One for each row; NaN where none exists. Only the policy hands them on."""
+    offered: Mapping[str, Any] = field(default_factory=dict)
+    """Passed to each of the method's calls that names them, such as shared `weights`."""
+    source: Any = None
+    """Whatever the caller wants back with the estimate."""
+
+
+@dataclass(frozen=True)
+class LabelPolicy:
+    """Before a chunk's estimate: `budget` of its labels, and all those of the chunk `delay` before it."""
+
+    budget: int = 0
+    delay: int | None = None
+    choice: str = "random"
+
+    def __post_init__(self) -> None:
+        for name, count in [("budget", self.budget), ("delay", self.delay or 0)]:
+            if not isinstance(count, Integral) or count < 0:
+                raise InputError(f"The labels' {name} must be a whole number from 0 up, not {count!r}.")
+        if self.choice not in CHOICES:
+            raise InputError(f"The labels' choice must be {' or '.join(CHOICES)}, not {self.choice!r}.")
+
+    def audit(self, method: Any, number: int, size: int, rng: np.random.Generator) -> Ints:
+        """Every method that does not choose for itself gets the same rows."""
+        budget = min(self.budget, size)
+        at_random = rng.permutation(size)[:budget]
+        if not budget or self.choice == "random" or not hasattr(method, "choose"):
+            return np.sort(at_random)
+        rows = np.unique(method.choose(number, budget))
+        if len(rows) > budget or (
+            len(rows) and (rows.dtype.kind not in "iu" or not 0 <= rows[0] <= rows[-1] < size)
+        ):
+            raise InputError(f"choose must return at most {budget} positions from 0 to {size - 1}.")
+        return rows.astype(int)
+
+
+NO_LABELS, LABELS_AT_HAND = LabelPolicy(), LabelPolicy(delay=0)
+
+Step = tuple[Chunk, Callable[[], Any]]
+
+
+def replay(
+    method: Any, chunks: Iterable[Chunk], policy: LabelPolicy = NO_LABELS, seed: int = 0, hindsight: int = 0
+) -> Iterator[Step]:
+    """Yield each chunk with the call that estimates it. Make that call before taking the next step.
+
+    With `hindsight`, a chunk's estimate waits for that many later chunks, whose labels may revise it.
+    """
+    if needs_of(method).labels:
+        return _in_order(method, chunks, policy, seed, hindsight)
+    return (
+        (c, partial(call, method.estimate, c.X, c.scores, predictions=c.predictions, **c.offered))
+        for c in chunks
+    )
+
+
+def _in_order(
+    method: Any, chunks: Iterable[Chunk], policy: LabelPolicy, seed: int, hindsight: int
+) -> Iterator[Step]:
+    withheld: deque[tuple[int, Chunk, Ints]] = deque()
+    waiting: deque[Step] = deque()
+    for place, chunk in enumerate(chunks):
+        number = call(method.add, chunk.X, chunk.scores, predictions=chunk.predictions, **chunk.offered)
+        number, size = place if number is None else number, len(chunk.scores)
+        audited = policy.audit(method, number, size, np.random.default_rng([seed, place]))
+        _reveal(method, number, chunk, audited)
+        if policy.delay is not None:
+            withheld.append((number, chunk, np.delete(np.arange(size), audited)))
+            if len(withheld) > policy.delay:
+                _reveal(method, *withheld.popleft())
+        waiting.append((chunk, partial(method.estimate, number)))
+        if len(waiting) > hindsight:
+            yield waiting.popleft()
+    yield from waiting
+
+
+def _reveal(method: Any, number: int, chunk: Chunk, rows: Ints) -> None:
+    rows = rows[~np.isnan(chunk.labels[rows])]
+    if len(rows) and hasattr(method, "label"):
+        call(method.label, number, rows, chunk.labels[rows], **chunk.offered)
