@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
-from pandas.api import types
 
 from pape.base.atomic import atomic_path
+from pape.base.spreadsheet import csv_text
 from pape.errors import InputError
 from pape.monitoring.summary import Summary
 
@@ -33,9 +33,9 @@ def write_outputs(table: pd.DataFrame, paths: Sequence[Path], summary: Summary |
 def _write(table: pd.DataFrame, path: Path, summary: Summary | None) -> None:
     match path.suffix.lower():
         case ".csv":
-            _defuse_formulas(table).to_csv(path, index=False)
+            path.write_bytes(csv_text(table).encode())
         case ".tsv":
-            _defuse_formulas(table).to_csv(path, index=False, sep="\t")
+            path.write_bytes(csv_text(table, "\t").encode())
         case ".json":
             table.to_json(path, orient="records", date_format="iso", double_precision=15, indent=1)
         case ".parquet":
@@ -44,11 +44,3 @@ def _write(table: pd.DataFrame, path: Path, summary: Summary | None) -> None:
             from pape.monitoring.output.page import render_report
 
             path.write_text(render_report(table, summary), encoding="utf-8")
-
-
-def _defuse_formulas(table: pd.DataFrame) -> pd.DataFrame:
-    """An apostrophe keeps a spreadsheet from running text that starts like a formula."""
-    text_columns = [name for name in table if types.is_string_dtype(table[name])]
-    return table.assign(
-        **{name: table[name].str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True) for name in text_columns}
-    )

@@ -1,0 +1,32 @@
+"""CSV in which users' text stays text: in one cell, and never run as a formula."""
+
+import re
+from typing import Any
+
+import pandas as pd
+from pandas.api import types
+
+# A signed number is no formula. Spreadsheets skip leading blanks, and some accept full-width signs.
+_FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)([\t\r]|[\s\0\ufeff]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+_QUOTED_OR_ROW_END = re.compile(r'("[^"]*")|\r(\n)')
+
+
+def csv_text(table: pd.DataFrame, separator: str = ",", float_format: str | None = None) -> str:
+    r"""The table without its index. Write it with `newline=""`, or as bytes.
+
+    >>> csv_text(pd.DataFrame({"city": ["=1+1", "a\r=1+1"], "change": [-1, 2]}))
+    'city,change\n\'=1+1,-1\n"a\r=1+1",2\n'
+    """
+    inert = table.rename(columns=guarded)
+    for place, dtype in enumerate(table.dtypes):
+        if not (types.is_numeric_dtype(dtype) or types.is_datetime64_any_dtype(dtype)):
+            cells = [guarded(cell) for cell in table.iloc[:, place]]
+            inert.isetitem(place, pd.Series(cells, index=table.index, dtype=object))
+    # Before Python 3.13, only the line breaks that end a row get a cell quoted, so rows first end in both.
+    text = inert.to_csv(index=False, sep=separator, float_format=float_format, lineterminator="\r\n")
+    return _QUOTED_OR_ROW_END.sub(r"\1\2", text)
+
+
+def guarded(cell: Any) -> Any:
+    """Text that starts like a formula gets an apostrophe."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
