@@ -27,5 +27,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.installed-for-tests: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --no-compile --editable '.[dev,dask,torch]' torch==2.13.0
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev,dask,torch,streams,databases]' torch==2.13.0
 	touch $@ .venv/.installed
