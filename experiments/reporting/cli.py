@@ -9,7 +9,8 @@ from pape.experiments.reporting.findings import Findings
 from pape.experiments.reporting.merge import merge_runs
 from pape.experiments.reporting.method_tables import leaderboard_table, main_table
 from pape.experiments.reporting.report import write_report
-from pape.experiments.reporting.run import MANIFEST, Run
+from pape.experiments.reporting.run import Run
+from pape.experiments.reporting.run_format import MANIFEST
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -15,7 +15,7 @@ from pape.experiments.reporting.breakdowns import (
     windows_of_change,
 )
 from pape.experiments.reporting.findings import Findings
-from pape.experiments.reporting.run import SCENARIO
+from pape.experiments.reporting.run_format import SCENARIO
 from pape.experiments.reporting.scoring import metric_label
 from pape.experiments.reporting.style import (
     GREY,
@@ -40,9 +40,9 @@ def timeline(findings: Findings) -> Drawing | None:
     offered = scores.cases[scores.offered[method]]
     metric = "roc_auc" if (offered["metric"] == "roc_auc").any() else offered["metric"].iloc[0]
     lengths = offered[offered["metric"] == metric].groupby(SCENARIO).size()
-    dataset, model = max(
+    dataset, model, _ = max(
         lengths.index,
-        key=lambda key: (key == PUBLISHED_SCENARIO, lengths[key], key[1] == PUBLISHED_SCENARIO[1]),
+        key=lambda key: (key[:2] == PUBLISHED_SCENARIO, lengths[key], key[1] == PUBLISHED_SCENARIO[1]),
     )
 
     def in_scenario(table: pd.DataFrame) -> pd.Series:

@@ -6,7 +6,8 @@ import pandas as pd
 from pape.experiments.reporting.breakdowns import break_down
 from pape.experiments.reporting.comparisons import compare_pairs, contrast_variants, rank_methods
 from pape.experiments.reporting.resampling import FEWEST_DATASETS, resampling_units
-from pape.experiments.reporting.run import SCENARIO, Run
+from pape.experiments.reporting.run import Run
+from pape.experiments.reporting.run_format import SCENARIO
 from pape.experiments.reporting.scoring import count_unscorable, metric_label, score
 from pape.experiments.reporting.summary import summarize
 

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pape.errors import InputError
-from pape.experiments.reporting.run import CASE, SCENARIO, Run
+from pape.experiments.reporting.run import Run
+from pape.experiments.reporting.run_format import CASE, CHUNK, SCENARIO
 
 _JOB = [*SCENARIO, "method"]
 _NAMED_AT_MOST = 5
@@ -37,7 +38,7 @@ def merge_runs(runs: dict[str, Run]) -> Run:
     tables = {
         "estimates": estimates.merge(chosen),
         "costs": stacked("costs").merge(chosen),
-        "chunks": stacked("chunks").groupby(["dataset", "chunk"], as_index=False).first(),
+        "chunks": stacked("chunks").groupby(CHUNK, as_index=False).first(),
         "timeline": stacked("timeline").drop_duplicates(CASE),
         "scenarios": scenarios,
         "failures": _unresolved(failures, chosen, scenarios),

@@ -10,35 +10,15 @@ import pandas as pd
 
 from pape.base.atomic import atomic_path
 from pape.errors import InputError
-
-FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
-
-SCENARIO = ["dataset", "model"]
-CASE = [*SCENARIO, "chunk", "metric"]
-
-_SCENARIO_TYPES: dict[str, type] = dict.fromkeys(SCENARIO, str)
-COLUMNS: dict[str, dict[str, type]] = {
-    "estimates": _SCENARIO_TYPES
-    | {"method": str, "chunk": int, "metric": str}
-    | dict.fromkeys(["estimate", "lower", "upper", "realized", "se", "reference"], float)
-    | {"warned": bool},
-    "chunks": {
-        "dataset": str,
-        "chunk": int,
-        "size": int,
-        "condition": str,
-        "strength": float,
-        "shift": float,
-    },
-    "scenarios": _SCENARIO_TYPES
-    | dict.fromkeys(["task", "state", "status", "reason"], str)
-    | {"reference_rows": float},  # unknown where the data could not be prepared
-    "timeline": _SCENARIO_TYPES | {"chunk": int, "metric": str, "realized": float},
-    "costs": _SCENARIO_TYPES
-    | {"method": str, "chunks": int, "fit_seconds": float, "estimate_seconds": float},
-    "failures": _SCENARIO_TYPES | dict.fromkeys(["method", "stage", "error"], str),
-}
+from pape.experiments.reporting.run_format import (
+    AGGREGATIONS,
+    COLUMNS,
+    FORMAT_VERSION,
+    LIMITS,
+    MANIFEST,
+    complete_table,
+    migrate_manifest,
+)
 
 
 @dataclass(eq=False)
@@ -54,38 +34,47 @@ class Run:
     manifest: dict[str, Any]
 
     def __post_init__(self) -> None:
-        for name in COLUMNS:
-            setattr(self, name, _with_stored_types(name, getattr(self, name)))
         absent = [key for key in ("experiment", "data", "protocol", "methods") if key not in self.manifest]
         if absent:
             raise InputError(f"The manifest lacks {', '.join(absent)}.")
+        if self.aggregation not in AGGREGATIONS:
+            raise InputError(
+                f"The aggregation must be {' or '.join(AGGREGATIONS)}, not {self.aggregation!r}."
+            )
+        if len(self.estimates) and LIMITS[0] not in self.estimates:
+            self.manifest = self.manifest | {"stand_in_limits": True}
+        for name in COLUMNS:
+            setattr(self, name, complete_table(name, getattr(self, name), self.manifest))
         unlisted = set(self.estimates["method"].unique()) - set(self.manifest["methods"])
         if unlisted:
             raise InputError(f"The manifest does not list the methods {', '.join(sorted(unlisted))}.")
 
-    def save(self, folder: str | Path) -> None:
-        """Write the run. A folder never holds a manifest beside the tables of another run."""
+    def save(self, folder: str | Path, compact: bool = False) -> None:
+        """Write the run. A folder never holds a manifest beside the tables of another run.
+
+        `compact` keeps seven digits of each estimate and its bounds, which halves the size.
+        """
         folder = Path(folder)
         manifest = json.dumps({**self.manifest, "format_version": FORMAT_VERSION}, indent=1)
         with ExitStack() as renames:  # last in, first out: the manifest appears after the tables
             renames.enter_context(atomic_path(folder / MANIFEST)).write_text(manifest + "\n", "utf-8")
             for name in COLUMNS:
                 scratch = renames.enter_context(atomic_path(folder / f"{name}.parquet"))
-                getattr(self, name).to_parquet(scratch, index=False, compression="zstd")
+                _write_table(getattr(self, name), scratch, compact)
             (folder / MANIFEST).unlink(missing_ok=True)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
-        """Read what `save` wrote."""
+        """Read what `save` wrote, in this release or an earlier one."""
         path = Path(folder) / MANIFEST
         if not path.is_file():
             raise InputError(f"{folder} holds no finished run: it has no {MANIFEST}.")
         try:
             manifest = json.loads(path.read_bytes())
             version = manifest.get("format_version") if isinstance(manifest, dict) else None
-            if version != FORMAT_VERSION:
+            if version not in range(1, FORMAT_VERSION + 1):
                 raise InputError(
-                    f"its format version is {version}, and this release of pape reads {FORMAT_VERSION}. "
+                    f"its format version is {version}, and this release of pape reads 1 to {FORMAT_VERSION}. "
                     "A later version needs a newer pape."
                 )
             tables = {}
@@ -94,7 +83,10 @@ class Run:
                 tables[name] = pd.read_parquet(path)
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot read {path}: {error}") from error
-        return cls(**tables, manifest=manifest)
+        run = cls(**tables, manifest=manifest | {"format_version": FORMAT_VERSION})
+        if version == 1:
+            run.manifest = migrate_manifest(run.manifest)
+        return run
 
     def label(self, method: str) -> str:
         """The name under which a method is shown, which says so if it is ours or an oracle."""
@@ -126,13 +118,18 @@ class Run:
     def data_note(self) -> str:
         return self.manifest.get("data_note", "")
 
+    @property
+    def aggregation(self) -> str:
+        return self.manifest.get("aggregation", "mean")
 
-def _with_stored_types(name: str, table: pd.DataFrame) -> pd.DataFrame:
-    types = COLUMNS[name]
-    if table.empty:
-        table = pd.DataFrame(columns=list(types))
-    absent = [column for column in types if column not in table]
-    if absent:
-        raise InputError(f"The table {name} lacks the columns {', '.join(absent)}.")
-    text = {column: table[column].astype(object).fillna("") for column in types if types[column] is str}
-    return table.assign(**text).astype(types).reset_index(drop=True)
+
+def _write_table(table: pd.DataFrame, path: Path, compact: bool) -> None:
+    """Answers seldom repeat, so they pack best byte by byte. All else repeats, and packs best as a dictionary."""
+    answers = [column for column in ("estimate", "lower", "upper") if column in table]
+    table.astype(dict.fromkeys(answers, "float32" if compact else float)).to_parquet(
+        path,
+        index=False,
+        compression="zstd",
+        use_dictionary=[column for column in table if column not in answers],
+        use_byte_stream_split=answers,
+    )

@@ -6,7 +6,7 @@ from pape.experiments.reporting import cells
 from pape.experiments.reporting.findings import Findings
 from pape.experiments.reporting.method_tables import column_of, method_table
 from pape.experiments.reporting.resampling import FEWEST_DATASETS
-from pape.experiments.reporting.run import SCENARIO
+from pape.experiments.reporting.run_format import SCENARIO
 from pape.experiments.reporting.table import Table
 
 WORST_SHOWN = 10
@@ -73,7 +73,7 @@ def worst_scenarios_table(findings: Findings) -> Table:
     rivals = [key for key in scores.complete_methods if not findings.is_oracle(key)] or [method]
     rows = [
         [
-            *scenario,
+            *scenario[:2],
             findings.label(nmae.loc[scenario, rivals].idxmin()),
             cells.number(nmae.loc[scenario, rivals].min()),
             cells.number(worst),
@@ -97,13 +97,13 @@ def worst_scenarios_table(findings: Findings) -> Table:
 
 
 def failures_table(findings: Findings) -> Table:
-    columns = [*SCENARIO, "method", "stage", "error"]
+    columns = ["dataset", "model", "method", "stage", "error"]
     rows = findings.run.failures[columns].to_numpy().tolist()
     return Table("Failures", [name.capitalize() for name in columns], rows, [], text_columns=len(columns))
 
 
 def unscored_table(findings: Findings) -> Table:
-    columns = [*SCENARIO, "status", "reason"]
+    columns = ["dataset", "model", "status", "reason"]
     scenarios = findings.run.scenarios
     rows = scenarios.loc[scenarios["status"] != "scored", columns].to_numpy().tolist()
     header = [name.capitalize() for name in columns]

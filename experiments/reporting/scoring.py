@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pape.errors import InputError
-from pape.experiments.reporting.run import CASE, SCENARIO, Run
+from pape.experiments.reporting.run import Run
+from pape.experiments.reporting.run_format import CASE, CHUNK, SCENARIO
 
 _SHARES = ["accuracy", "average_precision", "balanced_accuracy", "f1", "precision", "recall", "roc_auc"]
 METRIC_RANGES = dict.fromkeys([*_SHARES, "specificity"], (0.0, 1.0)) | {"mcc": (-1.0, 1.0)}
@@ -120,7 +121,7 @@ def _describe(rows: pd.DataFrame, run: Run) -> pd.DataFrame:
     cases = (
         rows[[*CASE, "realized", "se", "reference"]]
         .merge(run.scenarios[[*SCENARIO, "task", "state"]].drop_duplicates(SCENARIO), "left", on=SCENARIO)
-        .merge(run.chunks.drop_duplicates(["dataset", "chunk"]), "left", on=["dataset", "chunk"])
+        .merge(run.chunks.drop_duplicates(CHUNK), "left", on=CHUNK)
         .fillna({"task": "", "state": "", "condition": ""})
     )
     lowest = cases["metric"].map({name: low for name, (low, _) in METRIC_RANGES.items()}).astype(float)

@@ -65,6 +65,7 @@ def test_a_failure_is_kept_until_another_run_makes_it_good():
     failure = {
         "dataset": "employment_MA",
         "model": "xgboost",
+        "seed": 0,
         "method": "mine",
         "stage": "fit",
         "error": "no",

@@ -15,7 +15,7 @@ from made_up_runs import made_up_run
 
 from pape.errors import InputError
 from pape.experiments.reporting import Run, write_report
-from pape.experiments.reporting.run import COLUMNS
+from pape.experiments.reporting.run_format import COLUMNS
 
 VERSION_1 = Path(__file__).parent / "version_1"
 
@@ -24,7 +24,7 @@ def test_a_saved_run_loads_unchanged(tmp_path):
     run = made_up_run()
     run.save(tmp_path / "new" / "folder")
     loaded = Run.load(tmp_path / "new" / "folder")
-    assert loaded.manifest == run.manifest | {"format_version": 1}
+    assert loaded.manifest == run.manifest | {"format_version": 2}
     for name in COLUMNS:
         pd.testing.assert_frame_equal(getattr(loaded, name), getattr(run, name))
 
@@ -36,6 +36,35 @@ def test_a_version_1_run_still_gives_its_golden_tables(tmp_path):
     pd.testing.assert_frame_equal(
         pd.read_csv(tmp_path / "summary.csv"), pd.read_csv(VERSION_1 / "summary.csv")
     )
+
+
+def test_a_version_1_run_opens_whole_and_states_its_stand_ins(tmp_path):
+    Run.load(VERSION_1).save(tmp_path)
+    run = Run.load(tmp_path)
+    for name, columns in COLUMNS.items():
+        stored = pd.read_parquet(VERSION_1 / f"{name}.parquet")
+        pd.testing.assert_frame_equal(getattr(run, name)[stored.columns], stored, check_dtype=False)
+        assert set(getattr(run, name)) == set(columns)
+    rows = run.estimates
+    assert run.manifest["stand_in_limits"]
+    assert rows["alert_lower"].equals(rows["reference"] - 3 * rows["se"])
+    assert (rows["budget"] == 0).all() and rows["delay"].isna().all()
+    assert run.scenarios["unit"].equals(run.scenarios["dataset"])
+
+
+def test_version_1_gives_pooled_splits_their_task_as_unit_and_methods_their_settings(tmp_path):
+    folder = shutil.copytree(VERSION_1, tmp_path / "run")
+    pd.read_parquet(folder / "scenarios.parquet").assign(state="pooled").to_parquet(
+        folder / "scenarios.parquet"
+    )
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["config"]["method"] = {"pape": {"label": "PAPE", "calibrator": "boosted"}}
+    manifest["protocol"]["seed"] = 7
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    run = Run.load(folder)
+    assert set(run.scenarios["unit"]) == {"employment", "income"}
+    assert set(run.estimates["seed"]) == {7}
+    assert run.manifest["methods"]["pape"]["settings"] == {"calibrator": "boosted"}
 
 
 def test_a_save_that_fails_leaves_the_earlier_run_whole(tmp_path):
@@ -54,7 +83,7 @@ def test_a_save_that_fails_leaves_the_earlier_run_whole(tmp_path):
         ("manifest.json", None, "no finished run"),
         ("manifest.json", "{", "Cannot read .*manifest.json"),
         ("manifest.json", "[]", "format version is None"),
-        ("manifest.json", json.dumps({"format_version": 2}), "newer pape"),
+        ("manifest.json", json.dumps({"format_version": 3}), "newer pape"),
         ("manifest.json", json.dumps({"format_version": 1}), "lacks experiment"),
         ("costs.parquet", None, "Cannot read .*costs.parquet"),
         ("estimates.parquet", "cut off", "Cannot read .*estimates.parquet"),

@@ -1,0 +1,87 @@
+"""The columns of a stored run, and what stands in for those that format 1 lacked."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pape.errors import InputError
+
+FORMAT_VERSION = 2
+MANIFEST = "manifest.json"
+AGGREGATIONS = ("mean", "geometric")
+STAND_IN_ERRORS = 3
+"""Format 1 stored no alert limits. They are taken to lie this many standard errors from the reference."""
+
+SCENARIO = ["dataset", "model", "seed"]
+CHUNK = ["dataset", "seed", "chunk"]
+CASE = [*SCENARIO, "chunk", "metric"]
+POLICY = ["budget", "delay", "choice"]
+LIMITS = ["alert_lower", "alert_upper"]
+
+_SCENARIO_TYPES: dict[str, type] = {"dataset": str, "model": str, "seed": int}
+_POLICY_TYPES: dict[str, type] = {"budget": int, "delay": float, "choice": str}
+COLUMNS: dict[str, dict[str, type]] = {
+    "estimates": _SCENARIO_TYPES
+    | {"method": str, "chunk": int, "metric": str}
+    | dict.fromkeys(["estimate", "lower", "upper", "realized", "se", "reference", *LIMITS], float)
+    | {"warned": bool, "cannot_tell": bool}
+    | _POLICY_TYPES,
+    "chunks": {"dataset": str, "seed": int, "chunk": int, "size": int, "condition": str}
+    | dict.fromkeys(["strength", "shift"], float),
+    "scenarios": _SCENARIO_TYPES
+    | dict.fromkeys(["task", "state", "status", "reason", "problem", "unit"], str)
+    | {"tuned": bool, "reference_rows": float},  # unknown where the data could not be prepared
+    "timeline": _SCENARIO_TYPES | {"chunk": int, "metric": str, "realized": float},
+    "costs": _SCENARIO_TYPES
+    | {"method": str, "chunks": int, "fit_seconds": float, "estimate_seconds": float}
+    | _POLICY_TYPES,
+    "failures": _SCENARIO_TYPES | dict.fromkeys(["method", "stage", "error"], str),
+}
+
+
+def complete_table(name: str, table: pd.DataFrame, manifest: dict[str, Any]) -> pd.DataFrame:
+    """The table with every column of today's format, each of its stored type."""
+    types = COLUMNS[name]
+    if table.empty:
+        table = pd.DataFrame(columns=list(types))
+    defaults = {
+        "seed": manifest["protocol"].get("seed") or 0,
+        "budget": 0,
+        "delay": np.nan,
+        "choice": "random",
+        "cannot_tell": False,
+        "problem": "binary",
+        "tuned": False,
+        "unit": _independent_unit,
+        "alert_lower": lambda rows: rows["reference"] - STAND_IN_ERRORS * rows["se"],
+        "alert_upper": np.nan,
+    }
+    absent = [column for column in types if column not in table]
+    if required := [column for column in absent if column not in defaults]:
+        raise InputError(f"The table {name} lacks the columns {', '.join(required)}.")
+    table = table.assign(**{column: defaults[column] for column in absent})
+    unfilled = [column for column in types if types[column] is str and table[column].hasnans]
+    table = table.assign(**{column: table[column].astype(object).fillna("") for column in unfilled})
+    if "choice" in types:  # Without a budget there is nothing to choose, so those policies are one.
+        table["choice"] = table["choice"].where(table["budget"] > 0, "random")
+    return table.astype(types).reset_index(drop=True)
+
+
+def _independent_unit(scenarios: pd.DataFrame) -> pd.Series:
+    """The datasets of `covariate_shift` are repeated splits of one pool of rows for each task."""
+    return scenarios["task"].where(scenarios["state"] == "pooled", scenarios["dataset"])
+
+
+def migrate_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
+    """A manifest of format 1 in today's. That format kept the methods' settings only in its configuration."""
+    config = manifest.get("config", {})
+    configs = config.get("merged", [config])
+    defined = {name: settings for each in configs for name, settings in each.get("method", {}).items()}
+
+    def with_settings(key: str, entry: dict[str, Any]) -> dict[str, Any]:
+        given = defined.get(key.rpartition(".")[2], {})
+        return entry | {"settings": {k: v for k, v in given.items() if k not in ("label", "origin")}}
+
+    methods = {key: with_settings(key, entry) for key, entry in manifest["methods"].items()}
+    return manifest | {"methods": methods, "migrated_from": 1}
