@@ -1,4 +1,4 @@
-"""What each `pape` command does with its parsed arguments."""
+"""What `pape estimate`, `fit` and `backtest` do with their parsed arguments."""
 
 from argparse import Namespace
 from collections.abc import Collection
@@ -6,21 +6,21 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from pape.cli.flags import CONDITION_STATUS
 from pape.errors import InputError
 from pape.monitoring.api import Monitor
 from pape.monitoring.output import terminal
 from pape.monitoring.output.export import REPORT_SUFFIXES, TABLE_SUFFIXES, check_output, write_outputs
 
 SAVED_SUFFIX = ".pape"
-ALERT_STATUS = 3
 
 
 def estimate(arguments: Namespace) -> int:
-    _check_outputs(arguments, REPORT_SUFFIXES)
+    check_outputs(arguments.output, REPORT_SUFFIXES, [arguments.reference, arguments.production])
     if arguments.reference.suffix.lower() == SAVED_SUFFIX:
         monitor = _load(arguments)
     else:
-        monitor = _build(arguments).fit(arguments.reference)
+        monitor = build_monitor(arguments).fit(arguments.reference)
     terminal.print_lines(monitor.notes_)
     estimates = monitor.estimate(
         arguments.production,
@@ -31,30 +31,30 @@ def estimate(arguments: Namespace) -> int:
     )
     write_outputs(estimates, arguments.output, estimates.summary)
     terminal.print_estimates(estimates, estimates.summary)
-    _confirm(arguments.output)
+    confirm(arguments.output)
     alerted = (estimates["alert"] | estimates["realized_alert"]).any()
-    return ALERT_STATUS if arguments.fail_on_alert and alerted else 0
+    return CONDITION_STATUS if arguments.fail_on_alert and alerted else 0
 
 
 def fit(arguments: Namespace) -> int:
-    _check_outputs(arguments, [SAVED_SUFFIX])
-    monitor = _build(arguments).fit(arguments.reference)
+    check_outputs(arguments.output, [SAVED_SUFFIX], [arguments.reference])
+    monitor = build_monitor(arguments).fit(arguments.reference)
     terminal.print_lines(monitor.notes_)
     for path in arguments.output:
         monitor.save(path)
-    _confirm(arguments.output)
+    confirm(arguments.output)
     return 0
 
 
 def backtest(arguments: Namespace) -> int:
-    _check_outputs(arguments, TABLE_SUFFIXES)
-    scores = _build(arguments).backtest(
+    check_outputs(arguments.output, TABLE_SUFFIXES, [arguments.reference])
+    scores = build_monitor(arguments).backtest(
         arguments.reference, chunk_size=arguments.chunk_size, methods=arguments.methods
     )
     write_outputs(scores, arguments.output)
     terminal.print_lines(scores.attrs["notes"])
     terminal.print_backtest(scores)
-    _confirm(arguments.output)
+    confirm(arguments.output)
     return 0
 
 
@@ -66,7 +66,7 @@ def _settings(arguments: Namespace) -> dict[str, Any]:
     return {name: value for name, value in typed.items() if value is not None}
 
 
-def _build(arguments: Namespace) -> Monitor:
+def build_monitor(arguments: Namespace) -> Monitor:
     if arguments.reference.suffix.lower() == SAVED_SUFFIX:
         raise InputError(f"pape {arguments.command} needs the labelled table, not a saved monitor.")
     if arguments.label is None or arguments.score is None:
@@ -85,13 +85,12 @@ def _load(arguments: Namespace) -> Monitor:
     return monitor
 
 
-def _check_outputs(arguments: Namespace, suffixes: Collection[str]) -> None:
-    inputs = [path for path in (arguments.reference, getattr(arguments, "production", None)) if path]
-    for path in arguments.output:
+def check_outputs(outputs: list[Path], suffixes: Collection[str], inputs: list[Path]) -> None:
+    for path in outputs:
         check_output(path, suffixes)
         if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
             raise InputError(f"{path} is an input, and would be overwritten. Give --output another name.")
 
 
-def _confirm(paths: list[Path]) -> None:
+def confirm(paths: list[Path]) -> None:
     terminal.print_lines(f"Wrote {path}" for path in paths)

@@ -1,0 +1,60 @@
+"""The `pape` command. Nothing heavy is imported until its arguments are parsed, so help is instant."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pkgutil import resolve_name
+
+from pape.cli import batch, history
+from pape.errors import InputError, MissingDependencyError
+
+MISTAKE_STATUS = 2
+INTERRUPTED_STATUS = 130
+
+_EXAMPLES = """\
+examples:
+  pape estimate test.csv production.csv --label churned --score probability --output report.html
+  pape backtest test.csv --label churned --score probability
+  pape fit test.csv --label churned --score probability --output churn.pape
+  pape estimate churn.pape today.csv --chunks 1 --fail-on-alert
+
+exit status: 0 when done, 2 for a mistake in the arguments or files, 3 for a condition of --fail-on"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # For users' names, in a terminal that lacks their letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    arguments = _parser().parse_args(argv)
+    # A scheduler's SIGTERM then removes scratch files, as Ctrl-C does.
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return resolve_name(arguments.run)(arguments)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (InputError, MissingDependencyError, OSError) as error:
+        print(f"pape: error: {error}", file=sys.stderr)
+        return MISTAKE_STATUS
+    except KeyboardInterrupt:
+        print("pape: interrupted", file=sys.stderr)
+        return INTERRUPTED_STATUS
+    finally:
+        signal.signal(signal.SIGTERM, previous_handler)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pape",
+        description="Estimate a model's performance in production, while its labels are missing, few or late.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    batch.add_commands(commands)
+    history.add_commands(commands)
+    return parser

@@ -1,0 +1,44 @@
+"""The arguments of `pape estimate`, `fit` and `backtest`, which keep nothing from one run to the next."""
+
+from argparse import ArgumentParser, _SubParsersAction
+
+from pape.cli import flags
+
+_LABELLED = "labelled rows that the model was not trained on"
+_REQUIRED = "--label COLUMN --score COLUMN"
+
+
+def add_commands(commands: _SubParsersAction) -> None:
+    def add(name: str, purpose: str, usage: str, reference: str = _LABELLED) -> ArgumentParser:
+        run = f"pape.cli.run_batch:{name}"
+        command = flags.add_command(commands, name, purpose, f"REFERENCE {usage} [options]", run)
+        command.add_argument("reference", metavar="REFERENCE", type=flags.path, help=reference)
+        flags.add_columns(command)
+        return command
+
+    saved = f"{_LABELLED}, or a .pape file from pape fit"
+    estimate = add(
+        "estimate", "estimate metrics on each chunk of production", f"PRODUCTION {_REQUIRED}", saved
+    )
+    estimate.add_argument(
+        "production",
+        metavar="PRODUCTION",
+        type=flags.path,
+        help="scored rows, with any labels that have arrived",
+    )
+    flags.add_method(estimate)
+    flags.add_chunking(estimate)
+    flags.add_output(estimate, ".csv, .tsv, .json, .parquet, or .html for a report; may be repeated")
+    estimate.add_argument(
+        "--fail-on-alert", action="store_true", help="exit with status 3 if there is an alert"
+    )
+
+    fit = add("fit", "save a monitor, to estimate on later batches", f"{_REQUIRED} --output FILE.pape")
+    flags.add_method(fit)
+    flags.add_output(fit, "a .pape file; it will contain reference rows", required=True)
+
+    backtest = add("backtest", "compare the methods on the reference alone", _REQUIRED)
+    add_flag = flags.add_metrics(backtest).add_argument
+    add_flag("--methods", metavar="a,b", type=flags.keys, action="extend", help="default: all that apply")
+    add_flag("--chunk-size", metavar="N", type=int, help="rows in a chunk (default: up to 2000)")
+    flags.add_output(backtest, ".csv, .tsv, .json or .parquet")

@@ -1,0 +1,123 @@
+"""Groups of flags that several commands share. A flag is named as the Python argument that it sets."""
+
+import csv
+from argparse import ArgumentParser, ArgumentTypeError, _ArgumentGroup, _SubParsersAction
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+CONDITION_STATUS = 3
+
+
+def add_command(commands: _SubParsersAction, name: str, purpose: str, usage: str, run: str) -> ArgumentParser:
+    """`run` names, as "module:function", what takes the parsed arguments and returns the exit status."""
+    description = f"{purpose[0].upper()}{purpose[1:]}."
+    command = commands.add_parser(
+        name, help=purpose, description=description, usage=f"pape {name} {usage}", allow_abbrev=False
+    )
+    command.prog = f"pape {name}"
+    command.set_defaults(run=run)
+    return command
+
+
+def add_columns(command: ArgumentParser) -> None:
+    add = command.add_argument_group("columns").add_argument
+    add("--label", metavar="COLUMN", help="the true class")
+    add("--score", metavar="COLUMN", help="the model's probability of the positive class")
+    add("--prediction", metavar="COLUMN", help="the model's predicted class (default: score > 0.5)")
+    add("--positive-label", metavar="VALUE", help="needed unless labels are like 0/1, true/false or yes/no")
+    add_list = partial(add, metavar="a,b", type=names, action="extend")
+    add_list("--features", help="default: the rest, less ids, row numbers and dates")
+    add_list("--categorical", help="features whose numbers are codes; text always is")
+    add("--timestamp", metavar="COLUMN", help="the date or time of each production row")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, unix or unix_ms")
+    add("--segment", metavar="COLUMN", help="monitor each value of this column apart")
+
+
+def add_metrics(command: ArgumentParser) -> _ArgumentGroup:
+    group = command.add_argument_group("estimates")
+    add = group.add_argument
+    add(
+        "--metrics",
+        metavar="a,b",
+        type=keys,
+        action="extend",
+        help="default: accuracy,f1,roc_auc; also precision, recall, specificity, balanced_accuracy, mcc, "
+        "average_precision, confusion_matrix",
+    )
+    add(
+        "--value-matrix",
+        metavar="TN,FP,FN,TP",
+        type=_matrix,
+        help="each outcome's worth; adds business_value",
+    )
+    add("--confidence", metavar="P", type=float, help="of the intervals (default: 0.95)")
+    add("--random-state", metavar="N", type=int, help="the seed (default: 0)")
+    return group
+
+
+def add_method(command: ArgumentParser) -> None:
+    add = add_metrics(command).add_argument
+    add("--method", metavar="NAME", help="doubly_robust (default), pape, or cbpe, which needs no features")
+    add(
+        "--limits",
+        metavar="METRIC=X,...",
+        type=_limits,
+        action="extend",
+        help="alert below these (default: 3 standard errors below the reference)",
+    )
+
+
+def add_chunking(command: ArgumentParser) -> None:
+    add = command.add_argument_group("chunks").add_mutually_exclusive_group().add_argument
+    add("--chunk-size", metavar="N", type=int, help="rows in a chunk (default: 2000)")
+    add("--chunks", metavar="N", type=int, help="the number of equal chunks; 1 for the whole batch")
+    add("--period", metavar="NAME", help="hour, day, week, month, quarter or year of --timestamp")
+
+
+def add_output(command: ArgumentParser, formats: str, required: bool = False) -> None:
+    command.add_argument(
+        "--output", metavar="FILE", type=path, action="append", default=[], required=required, help=formats
+    )
+
+
+def add_fail_on(command: ArgumentParser, conditions: Sequence[str]) -> None:
+    """`arguments.fail_on` lists the conditions that were asked for."""
+
+    def chosen(text: str) -> list[str]:
+        asked = keys(text.replace("_", "-"))
+        if not asked or set(asked) - set(conditions):
+            raise ArgumentTypeError(f"expected some of {','.join(conditions)}, not {text!r}")
+        return asked
+
+    purpose = f"exit with status 3 on any of {', '.join(conditions)}"
+    command.add_argument("--fail-on", metavar="a,b", type=chosen, action="extend", default=[], help=purpose)
+
+
+def path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def names(text: str) -> list[str]:
+    """Names between commas. As in CSV, double quotes keep a comma inside a name."""
+    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
+
+
+def keys(text: str) -> list[str]:
+    return names(text.lower())
+
+
+def _matrix(text: str) -> list[list[float]]:
+    try:
+        tn, fp, fn, tp = map(float, names(text))
+    except ValueError:
+        raise ArgumentTypeError(f"expected four numbers, such as 0,-1,-5,10, not {text!r}") from None
+    return [[tn, fp], [fn, tp]]
+
+
+def _limits(text: str) -> list[tuple[str, float]]:
+    try:
+        return [(name.strip(), float(limit)) for name, limit in (pair.split("=") for pair in keys(text))]
+    except ValueError:
+        raise ArgumentTypeError(f"expected limits such as f1=0.8,roc_auc=0.9, not {text!r}") from None
