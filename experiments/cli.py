@@ -48,7 +48,7 @@ def _run(overrides: list[str], swept: list[str], show_only: bool) -> bool:
         return True
     if swept:
         print(f"\n# {' '.join(swept)}", flush=True)
-    from pape.experiments.benchmark import run_benchmark  # late, so that mistakes are answered at once
+    from pape.experiments.sweep.benchmark import run_benchmark  # late, so that mistakes are answered at once
 
     program = "python run.py" if Path(sys.argv[0]).name == "run.py" else "pape-bench"
     return run_benchmark(settings, command=f"{program} {shlex.join(overrides)}".strip())

@@ -6,14 +6,14 @@ from itertools import product
 from pathlib import Path
 
 from pape.errors import InputError
-from pape.experiments.census import STATES, TASKS, Census, resolve_task
-from pape.experiments.datasets.covariate_shift import CovariateShift
-from pape.experiments.datasets.cross_state import CrossState
+from pape.experiments.datasets.census import STATES, TASKS, Census, resolve_task
+from pape.experiments.datasets.census.covariate_shift import CovariateShift
+from pape.experiments.datasets.census.cross_state import CrossState
+from pape.experiments.datasets.census.people import SHIPPED_STATE, SHIPPED_TASK, People
+from pape.experiments.datasets.census.years import OverYears
 from pape.experiments.datasets.dataset import Design
-from pape.experiments.datasets.people import SHIPPED_STATE, SHIPPED_TASK, People
 from pape.experiments.datasets.synthetic import CONDITIONS, Synthetic
 from pape.experiments.datasets.table import OwnTable
-from pape.experiments.datasets.years import OverYears
 from pape.experiments.fingerprints import seed_for
 from pape.experiments.settings import Settings, chosen
 

@@ -9,7 +9,7 @@ import pytest
 
 from pape import CBPE, PAPE
 from pape.baselines import ATC, COT, DoC, ImportanceWeighting, ReverseTesting, TestSet
-from pape.experiments.realizing import standard_errors
+from pape.experiments.stages.realizing import standard_errors
 from pape.metrics.definitions import DEFAULT_METRICS, resolve_metrics
 from pape.metrics.rows import Reference
 

@@ -1,0 +1,83 @@
+"""One task's census rows, from the person files or from the records that ship with pape."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pape.datasets import load_massachusetts
+from pape.experiments import fingerprints
+from pape.experiments.datasets.census import Census, Task
+
+SHIPPED_TASK, SHIPPED_STATE, SHIPPED_YEARS = "employment", "MA", range(2015, 2019)
+_HOUSEHOLDER, _GROUP_QUARTERS = 0, [16, 17]  # codes of RELP
+
+
+def _shipped(year: int) -> pd.DataFrame:
+    people = load_massachusetts().query("year == @year").reset_index(drop=True)
+    in_group_quarters = people["RELP"].isin(_GROUP_QUARTERS)
+    # The records have no serial numbers, but each household begins with its householder.
+    household = (in_group_quarters | (people["RELP"] == _HOUSEHOLDER)).cumsum()
+    return people.drop(columns="year").assign(household=household, group_quarters=in_group_quarters)
+
+
+@dataclass(frozen=True)
+class People:
+    task: Task
+    census: Census
+    use_shipped: bool
+    group_quarters: bool
+
+    def _is_shipped(self, state: str, year: int) -> bool:
+        return (
+            self.use_shipped
+            and (self.task.key, state) == (SHIPPED_TASK, SHIPPED_STATE)
+            and year in SHIPPED_YEARS
+        )
+
+    def files(self, states: Iterable[str], years: Sequence[int]) -> tuple[tuple[str, int], ...]:
+        return tuple((state, year) for state in states for year in years if not self._is_shipped(state, year))
+
+    def ingredients(self, states: Iterable[str], years: Sequence[int]) -> Any:
+        sources = [
+            fingerprints.of_frame(_shipped(year))
+            if self._is_shipped(state, year)
+            else self.census.fingerprint(state, year)
+            for state in states
+            for year in years
+        ]
+        return [self.task.fingerprint, self.group_quarters, sources]
+
+    def load(self, states: Iterable[str], year: int) -> pd.DataFrame:
+        """The states' rows in file order, with `label` and a `household` number."""
+        tables = [
+            (_shipped(year) if self._is_shipped(s, year) else self.census.load(self.task, s, year)).assign(
+                _state=s
+            )
+            for s in states
+        ]
+        people = pd.concat(tables, ignore_index=True)
+        people["household"] = people.groupby(["_state", "household"], sort=False).ngroup()
+        return people if self.group_quarters else people[~people["group_quarters"]].reset_index(drop=True)
+
+    def columns(self, people: pd.DataFrame) -> tuple[pd.DataFrame, list[str], pd.DataFrame]:
+        """The features, the names of the categorical ones, and the outcomes."""
+        return people[list(self.task.features)], list(self.task.categorical), people[["part", "label"]]
+
+    @property
+    def caveat(self) -> str:
+        return "" if self.group_quarters else ", without group quarters"
+
+
+def split_households(
+    people: pd.DataFrame, shares: dict[str, float], rng: np.random.Generator
+) -> pd.DataFrame:
+    """Give each household a `part` at random. Its members resemble each other, so they stay together."""
+    parts = rng.choice(list(shares), size=people["household"].max() + 1, p=list(shares.values()))
+    return people.assign(part=parts[people["household"]])
+
+
+def name_states(states: Sequence[str]) -> str:
+    return ", ".join(states) if len(states) <= 10 else f"{len(states)} states"

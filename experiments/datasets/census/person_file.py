@@ -1,0 +1,106 @@
+"""One state's file for one year: its names, its address, and what is inside its zip."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO
+from zipfile import BadZipFile, ZipFile, ZipInfo
+
+from folktables.load_acs import _STATE_CODES
+
+from pape.experiments.datasets.census.errors import CensusError
+from pape.experiments.datasets.census.states import STATES
+
+FIRST_YEAR = 2014
+_BUREAU = "https://www2.census.gov/programs-surveys/acs"
+_BLOCK_BYTES = 1 << 20
+
+
+class DamagedFileError(Exception):
+    """The bytes are not the person file that they should be. The text completes "The file ..."."""
+
+
+@dataclass(frozen=True)
+class PersonFile:
+    state: str
+    year: int
+
+    def __post_init__(self) -> None:
+        if self.state not in STATES:
+            raise CensusError(f"Unknown state {self.state!r}. Choose from: {', '.join(STATES)}.")
+        if self.year < FIRST_YEAR:
+            raise CensusError(f"Census files can be read from {FIRST_YEAR} on, not for {self.year}.")
+
+    def __str__(self) -> str:
+        return f"{self.state} {self.year}"
+
+    @property
+    def fips(self) -> str:
+        return _STATE_CODES[self.state]
+
+    @property
+    def zip_path(self) -> PurePosixPath:
+        """Below a data folder or a mirror."""
+        return PurePosixPath(f"{self.year}/1-Year/csv_p{self.state.lower()}.zip")
+
+    @property
+    def csv_path(self) -> PurePosixPath:
+        """Below a folder that folktables has filled."""
+        if self.year >= 2017:
+            return self.zip_path.with_name(f"psam_p{self.fips}.csv")
+        return self.zip_path.with_name(f"ss{self.year % 100}p{self.state.lower()}.csv")
+
+    def url(self, mirror: str | None) -> str:
+        if mirror:
+            return f"{mirror.rstrip('/')}/{self.zip_path}"
+        if self.year == 2020:  # the pandemic left only an experimental release
+            return f"{_BUREAU}/experimental/2020/data/pums/1-Year/{self.zip_path.name}"
+        return f"{_BUREAU}/data/pums/{self.zip_path}"
+
+    @contextmanager
+    def open(self, path: Path) -> Iterator[IO[bytes]]:
+        """The CSV at `path`, zipped or not."""
+        if path.suffix == ".zip":
+            with _open_zip(path) as archive, archive.open(self._member(archive)) as stream:
+                yield stream
+        else:
+            with path.open("rb") as stream:
+                yield stream
+
+    def measure_checksum(self, path: Path) -> str:
+        """The CSV's size and CRC-32, from reading all of it. That also proves a zip whole."""
+        size = crc = 0
+        with self.open(path) as stream:
+            while block := stream.read(_BLOCK_BYTES):
+                size, crc = size + len(block), zlib.crc32(block, crc)
+        return _checksum(size, crc)
+
+    def listed_checksum(self, path: Path) -> str:
+        """The same for nothing, from a zip's table of contents."""
+        with _open_zip(path) as archive:
+            member = self._member(archive)
+        return _checksum(member.file_size, member.CRC)
+
+    def _member(self, archive: ZipFile) -> ZipInfo:
+        for member in archive.infolist():
+            if PurePosixPath(member.filename).name.lower() == self.csv_path.name:
+                return member
+        raise DamagedFileError(f"holds {archive.namelist()[:5]} and no {self.csv_path.name}")
+
+
+def _checksum(size: int, crc: int) -> str:
+    return f"{size:x}-{crc:08x}"
+
+
+@contextmanager
+def _open_zip(path: Path) -> Iterator[ZipFile]:
+    try:
+        with ZipFile(path) as archive:
+            yield archive
+    except (BadZipFile, EOFError, zlib.error) as error:
+        with path.open("rb") as stream:
+            is_markup = stream.read(512).lstrip().startswith(b"<")
+        fault = "is an HTML page, not a zip" if is_markup else f"is a cut-off or damaged zip ({error})"
+        raise DamagedFileError(fault) from error

@@ -1,0 +1,1 @@
+"""The monitored models, one family a file."""

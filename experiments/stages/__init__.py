@@ -1,0 +1,1 @@
+"""What a sweep computes, one kind of cache entry a file."""

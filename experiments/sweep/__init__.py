@@ -1,0 +1,1 @@
+"""A run: its plan, its jobs, and the gathering of their results."""
