@@ -9,10 +9,11 @@ import pandas as pd
 from pape.experiments.backends import BACKENDS, importable
 from pape.experiments.reporting import write_report
 from pape.experiments.settings import Settings, chosen
+from pape.experiments.sweep import dry_run
 from pape.experiments.sweep.collecting import collect
 from pape.experiments.sweep.manifest import build_manifest
 from pape.experiments.sweep.plan import Plan
-from pape.experiments.sweep.running import Failure, Outcome, dry_run, run_sweep
+from pape.experiments.sweep.running import Failure, Outcome, run_sweep
 
 
 def run_benchmark(settings: Settings, command: str) -> bool:

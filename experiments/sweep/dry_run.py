@@ -6,8 +6,8 @@ from pape.experiments.datasets.catalog import open_census
 from pape.experiments.datasets.census.years import OverYears
 from pape.experiments.datasets.dataset import Design
 from pape.experiments.stages.preparing import dataset_key, find_prepared
+from pape.experiments.sweep import jobs
 from pape.experiments.sweep.plan import Plan
-from pape.experiments.sweep.running import jobs
 
 _WEIGHT_BYTES = 3.5  # a reference row and chunk, compressed
 

@@ -15,9 +15,9 @@ from pape.experiments.backends import Backend, JobFailure, open_backend
 from pape.experiments.datasets.catalog import open_census
 from pape.experiments.datasets.dataset import Design
 from pape.experiments.stages.preparing import Prepared, dataset_key, find_prepared, prepare
+from pape.experiments.sweep import jobs
 from pape.experiments.sweep.jobs import Job
 from pape.experiments.sweep.plan import Plan
-from pape.experiments.sweep.running import jobs
 
 _FAILED_DOWNLOADS_IN_A_ROW = 3  # After these, the network or the server is taken to be down.
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
