@@ -17,6 +17,7 @@ from pape.monitoring import storage
 from pape.monitoring.assessment import Assessment, mark_concept_shifts
 from pape.monitoring.backtest import run_backtest
 from pape.monitoring.concept import find_concept_shifts
+from pape.monitoring.cutting import cut
 from pape.monitoring.estimates import Estimates
 from pape.monitoring.methods import DEFAULT_METHOD, METHODS, FittedMethod, method_key, uses_features
 from pape.monitoring.progress import announce, track, track_rows
@@ -25,7 +26,7 @@ from pape.monitoring.schema import Schema
 from pape.monitoring.summary import Summary, group_warnings
 from pape.problems.inputs import require_confidence
 from pape.tables.sources import open_table
-from pape.tracking.chunks import Chunking, cut
+from pape.tracking.chunks import Chunking
 from pape.tracking.limits import check_limits
 
 

@@ -9,13 +9,19 @@ import pandas as pd
 
 from pape.estimators.result import Result
 from pape.metrics.definitions import Metric, realized
+from pape.metrics.rows import Rows
 from pape.monitoring.concept import ConceptShift
 from pape.monitoring.methods import FittedMethod
 from pape.monitoring.reference import CleanReference
-from pape.tracking.limits import FEWEST_ROWS, Baseline
+from pape.tracking.limits import FEWEST_ROWS, Limits
 
 NOTICEABLE_SHIFT = 0.02
 WARNING_SEPARATOR = " | "
+
+
+def limits_of(rows: pd.DataFrame, metrics: Sequence[Metric], given: Mapping[str, float]) -> Limits:
+    outputs = Rows.of(rows["score"].to_numpy(), rows["prediction"].to_numpy())
+    return Limits(metrics, outputs, rows["label"].to_numpy(), given)
 
 
 class Assessment:
@@ -31,8 +37,8 @@ class Assessment:
     ) -> None:
         self._method, self._reference, self._metrics, self._limits = method, reference, metrics, limits
         self._frequency = frequency
-        self._whole = Baseline(reference.rows, metrics, limits)
-        self._segment: tuple[str, Baseline] | None = None
+        self._whole = limits_of(reference.rows, metrics, limits)
+        self._segment: tuple[str, Limits] | None = None
         self._records: list[dict[str, Any]] = []
         self._shift_by_feature: dict[str, float] = defaultdict(float)
         self.warnings_by_chunk: list[list[str]] = []
@@ -50,7 +56,7 @@ class Assessment:
         ]
         place, diagnostics = self._place(chunk), self._diagnostics(result)
         for name, estimate in result.items():
-            reference, limit = baseline.at(len(chunk))[name]
+            reference, limit, _ = baseline.at(len(chunk))[name]
             outcome = outcomes.get(name, {})
             has_limit = not (math.isnan(limit) or math.isnan(estimate.value))
             self._records.append(
@@ -88,7 +94,7 @@ class Assessment:
         ranked = sorted(self._shift_by_feature.items(), key=lambda item: -item[1])
         return {name: shift / total for name, shift in ranked if shift >= 0.01 * total > 0}
 
-    def _baseline(self, chunk: pd.DataFrame) -> Baseline:
+    def _baseline(self, chunk: pd.DataFrame) -> Limits:
         """A segment is held to its own past, if the reference has enough of it."""
         rows = self._reference.rows
         if "segment" not in chunk or "segment" not in rows:
@@ -97,10 +103,10 @@ class Assessment:
         if self._segment is None or self._segment[0] != segment:
             own = rows.loc[rows["segment"] == segment, ["label", "score", "prediction"]]
             enough = len(own) >= FEWEST_ROWS and own["label"].nunique() == 2
-            self._segment = segment, Baseline(own, self._metrics, self._limits) if enough else self._whole
+            self._segment = segment, limits_of(own, self._metrics, self._limits) if enough else self._whole
         return self._segment[1]
 
-    def _own_warnings(self, chunk: pd.DataFrame, labelled: int, baseline: Baseline) -> list[str]:
+    def _own_warnings(self, chunk: pd.DataFrame, labelled: int, baseline: Limits) -> list[str]:
         warnings = []
         if len(chunk) < FEWEST_ROWS:
             warnings.append(f"Too few rows to raise an alert: {len(chunk)}, where {FEWEST_ROWS} are needed.")
@@ -111,7 +117,7 @@ class Assessment:
                 for metric in self._metrics
                 if metric.higher_is_better
                 and metric.name not in self._limits
-                and not baseline.at(len(chunk))[metric.name].limit > metric.low
+                and not baseline.at(len(chunk))[metric.name].floor > metric.low
             ]
         if 0 < labelled < len(chunk):
             warnings.append(f"Partly labelled: realized values rest on {labelled:,} of {len(chunk):,} rows.")
@@ -122,7 +128,7 @@ class Assessment:
         return warnings
 
     def _outcomes(
-        self, chunk: pd.DataFrame, labelled: pd.DataFrame, whole: Result, baseline: Baseline
+        self, chunk: pd.DataFrame, labelled: pd.DataFrame, whole: Result, baseline: Limits
     ) -> dict[str, dict[str, Any]]:
         """What the arrived labels add to each metric's record."""
         if labelled.empty:
@@ -138,7 +144,7 @@ class Assessment:
         result = self._method.estimate(chunk.loc[labelled.index]) if is_partial else whole
         chunk_reference = baseline.at(len(chunk))
         for name, value in values.items():
-            estimate, (reference, limit) = result[name], baseline.at(len(labelled))[name]
+            estimate, (reference, limit, _) = result[name], baseline.at(len(labelled))[name]
             # Rows that were expected to do worse than the rest of their chunk are excused by that much.
             handicap = (whole[name].value - chunk_reference[name].reference) - (estimate.value - reference)
             outcomes[name]["realized_alert"] = value + (handicap if handicap > 0 else 0) < limit
@@ -153,7 +159,7 @@ class Assessment:
     def _place(self, chunk: pd.DataFrame) -> dict[str, Any]:
         place = {"segment": chunk["segment"].iloc[0]} if "segment" in chunk else {}
         if self._frequency:
-            place["period"] = str(pd.Period(chunk["time"].iloc[0], self._frequency))
+            place["period"] = chunk["period"].iloc[0]
         if "time" in chunk:
             place |= {"first_time": chunk["time"].min(), "last_time": chunk["time"].max()}
         return place

@@ -8,10 +8,11 @@ import pandas as pd
 
 from pape.errors import InputError
 from pape.metrics.definitions import Metric, realized
+from pape.monitoring.assessment import limits_of
 from pape.monitoring.methods import FittedMethod
 from pape.monitoring.progress import track
 from pape.tracking.chunks import DEFAULT_CHUNK_SIZE
-from pape.tracking.limits import FEWEST_ROWS, Baseline
+from pape.tracking.limits import FEWEST_ROWS
 
 FEWEST_CHUNKS = 5
 MOST_CHUNKS = 40
@@ -31,7 +32,7 @@ def run_backtest(
         )
         for chunk in chunks
     ]
-    unchanged = Baseline(past, metrics, limits={}).at(len(chunks[0]))
+    unchanged = limits_of(past, metrics, {}).at(len(chunks[0]))
     records = [
         (name, "test_set", unchanged[name].reference, math.nan, math.nan, value)
         for truth in truths

@@ -69,7 +69,7 @@ class Schema:
             capacity.refuse_past(capacity.MAX_PRODUCTION_ROWS, count, "production rows", "Split the file.")
             rows = self.clean(piece, table, segment_names)
             if self.timestamp and date_format:
-                rows["time"] = read_times(piece[self.timestamp], date_format, table)
+                rows["time"] = rows["instant"] = read_times(piece[self.timestamp], date_format, table)
             yield rows
 
     def clean(self, piece: pd.DataFrame, table: Table, segment_names: dict[str, str]) -> pd.DataFrame:

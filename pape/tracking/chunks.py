@@ -1,23 +1,16 @@
-"""Cutting production into chunks without holding it in memory."""
+"""The one rule for cutting rows into chunks: for the monitor, the backtest and the harness."""
 
-import tempfile
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from itertools import accumulate, pairwise
 from numbers import Integral
-from pathlib import Path
-from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
+from pape.base.arrays import Ints
 from pape.base.names import fold, suggestion
 from pape.errors import InputError
 from pape.tables import capacity
-from pape.tables.duckdb_connection import bounded_connection
-from pape.tables.table import rows_per_piece
 
 DEFAULT_CHUNK_SIZE = 2_000
 PERIODS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
@@ -25,16 +18,28 @@ PERIODS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "
 
 @dataclass(frozen=True)
 class Chunking:
-    """At most one of a size, a count and a calendar period."""
+    """At most one of a size, a count and a calendar period.
+
+    With a `step`, a chunk of exactly `size` rows starts every `step` rows, and a remainder is left out.
+
+    >>> Chunking(size=4).spans(9), Chunking(size=4, step=3).spans(9)
+    ([range(0, 4), range(4, 9)], [range(0, 4), range(3, 7)])
+    """
 
     size: int | None = None
     count: int | None = None
     period: str | None = None
+    _: KW_ONLY
+    step: int | None = None
 
     def __post_init__(self) -> None:
         if sum(choice is not None for choice in (self.size, self.count, self.period)) > 1:
             raise InputError("Give only one of the chunk size, the number of chunks and the period.")
-        for what, number in [("chunk size", self.size), ("number of chunks", self.count)]:
+        for what, number in [
+            ("chunk size", self.size),
+            ("number of chunks", self.count),
+            ("step", self.step),
+        ]:
             if number is not None and not (isinstance(number, Integral) and number >= 1):
                 raise InputError(f"The {what} must be a whole number of at least 1, not {number!r}.")
         if self.period is not None and fold(str(self.period)) not in PERIODS:
@@ -44,74 +49,40 @@ class Chunking:
     def frequency(self) -> str | None:
         return PERIODS[fold(self.period)] if self.period else None
 
-    def sizes(self, rows: int) -> list[int]:
+    def spans(self, rows: int) -> list[range]:
         """The chunks of one segment or period. A remainder under half a chunk joins the one before it."""
         if self.period:
-            return [rows]
+            return [range(rows)]
         size = self.size or DEFAULT_CHUNK_SIZE
+        if self.step:
+            return [range(start, start + size) for start in range(0, rows - size + 1, self.step)]
         count = min(self.count, rows) if self.count else max(1, (rows + size // 2) // size)
-        _refuse_too_many_chunks(count)
-        if self.count:
-            return [rows // count + (number < rows % count) for number in range(count)]
-        return [size] * (count - 1) + [rows - size * (count - 1)]
+        refuse_too_many(count)
+        sizes = [
+            rows // count + (number < rows % count) if self.count else size for number in range(count - 1)
+        ]
+        return [range(*ends) for ends in pairwise([0, *accumulate(sizes), rows])]
+
+    def positions(self, times: pd.DataFrame) -> list[Ints]:
+        """Each chunk's rows, in time order. `times` has the wall clock's `time`, and the `instant` in UTC."""
+        order = np.argsort(times["instant"].to_numpy(), kind="stable")
+        if not self.period:
+            return [order[span.start : span.stop] for span in self.spans(len(order))]
+        starts = self.starts(times).to_numpy()[order]
+        return [rows.to_numpy() for _, rows in pd.Series(order).groupby(starts)]
+
+    def starts(self, times: pd.DataFrame) -> pd.Series:
+        """When each row's period began. Hours are in UTC, since the clock shows one of them twice a year."""
+        starts = times["time"].dt.to_period(self.frequency).dt.start_time
+        return starts + (times["instant"] - times["time"]) if self.frequency == "h" else starts
+
+    def label(self, time: pd.Timestamp, instant: pd.Timestamp) -> str:
+        """The name of a row's period, such as "2017-01" or "2024-10-27 02:00+01:00"."""
+        name, ahead = str(pd.Period(time, self.frequency)), (time - instant) // pd.Timedelta(minutes=1)
+        if self.frequency != "h" or not ahead:
+            return name
+        return f"{name}{'+' if ahead > 0 else '-'}{abs(ahead) // 60:02}:{abs(ahead) % 60:02}"
 
 
-class Chunks(NamedTuple):
-    total: int
-    frames: Iterator[pd.DataFrame]
-
-
-@contextmanager
-def cut(pieces: Iterable[pd.DataFrame], chunking: Chunking) -> Iterator[Chunks]:
-    """Pass every piece to a scratch file, then read chunks back from it.
-
-    So a fault in the last row shows before any slow work, and rows may come in any order of time and segment.
-    """
-    with tempfile.TemporaryDirectory(prefix="pape-") as folder:
-        scratch = Path(folder) / "rows.parquet"
-        keys, group_sizes = _spool(pieces, chunking, scratch)
-        sizes = [size for group in sorted(group_sizes) for size in chunking.sizes(group_sizes[group])]
-        _refuse_too_many_chunks(len(sizes))
-        capacity.refuse_past(capacity.MAX_CHUNK_ROWS, max(sizes), "rows in one chunk", "Use smaller chunks.")
-        columns = len(pq.read_schema(scratch))
-        with bounded_connection(columns, megabytes=384) as connection:
-            rows = connection.from_parquet(str(scratch), hive_partitioning=False)
-            if keys:
-                rows = rows.order(", ".join(f'"{key}"' for key in [*keys, "position"]))
-            with rows.to_arrow_reader(rows_per_piece(columns)) as batches:
-                yield Chunks(len(sizes), _regroup(iter(batches), sizes))
-
-
-def _spool(
-    pieces: Iterable[pd.DataFrame], chunking: Chunking, path: Path
-) -> tuple[list[str], Counter[tuple]]:
-    """Write the pieces. Return the columns that group the rows, and the size of each group."""
-    group_sizes: Counter[tuple] = Counter()
-    writer = None
-    try:
-        for piece in pieces:
-            if chunking.frequency:
-                piece = piece.assign(period=piece["time"].dt.to_period(chunking.frequency).dt.start_time)
-            keys = [key for key in ("segment", "period") if key in piece]
-            group_sizes.update(piece[keys].value_counts().to_dict() if keys else {(): len(piece)})
-            _refuse_too_many_chunks(len(group_sizes))
-            table = pa.Table.from_pandas(piece.assign(position=piece.index), preserve_index=False)
-            writer = writer or pq.ParquetWriter(path, table.schema)
-            writer.write_table(table)
-    finally:
-        if writer:
-            writer.close()
-    return keys, group_sizes
-
-
-def _regroup(batches: Iterator[pa.RecordBatch], sizes: list[int]) -> Iterator[pd.DataFrame]:
-    waiting = pa.table(next(batches))
-    for size in sizes:
-        while len(waiting) < size:
-            waiting = pa.concat_tables([waiting, pa.table(next(batches))])
-        yield waiting.slice(0, size).to_pandas()
-        waiting = waiting.slice(size)
-
-
-def _refuse_too_many_chunks(count: int) -> None:
-    capacity.refuse_past(capacity.MAX_CHUNKS, count, "chunks", "Use larger chunks or a longer period.")
+def refuse_too_many(chunks: int) -> None:
+    capacity.refuse_past(capacity.MAX_CHUNKS, chunks, "chunks", "Use larger chunks or a longer period.")

@@ -1,10 +1,10 @@
-"""What the reference says a metric should be, and how far below that is too far."""
+"""The one alert rule: what the reference says a metric should be, and how far from that is too far."""
 
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,47 +22,70 @@ _RANKING_DRAWS = 200
 _RANKING_ROWS = 2_000
 
 
-class Expectation(NamedTuple):
-    reference: float
-    limit: float
+class Band(NamedTuple):
+    """The values that raise no alert, as numbers or arrays. A side on which the metric improves is NaN."""
+
+    reference: Any
+    floor: Any
+    ceiling: Any
+
+    def alerts(self, value: Any, size: Any) -> Any:
+        """Whether `value`, on a chunk of `size` rows, raises an alert."""
+        return ((value < self.floor) | (value > self.ceiling)) & (size >= FEWEST_ROWS)
 
 
-class Baseline:
-    """The metrics of reference rows, at any chunk size."""
+def default_band(metric: Metric, reference: Any, standard_error: Any, size: Any, reference_size: Any) -> Band:
+    """`standard_error` is that of the metric on `size` rows drawn, with replacement, from the reference."""
+    # The reference is a sample too, and a perfect score on it is no promise of one on every chunk.
+    error = standard_error * np.sqrt(1 + size / reference_size)
+    if metric.high == 1:
+        error = np.maximum(error, 1 / size + 1 / reference_size)
+    elif _grows_with_rows(metric) and metric.low == 0:
+        error = np.maximum(error, 1 + size / reference_size)
+    floor = np.maximum(reference - STANDARD_ERRORS * error, metric.low)
+    ceiling = np.minimum(reference + STANDARD_ERRORS * error, metric.high)
+    return _facing(metric, reference, floor, ceiling)
 
-    def __init__(self, rows: pd.DataFrame, metrics: Sequence[Metric], limits: Mapping[str, float]) -> None:
-        self._rows = Rows.of(rows["score"].to_numpy(), rows["prediction"].to_numpy())
-        self._labels = rows["label"].to_numpy()
-        self._metrics, self._limits = metrics, limits
-        self._shares = np.array(Cells.tally(self._rows.predictions, self._labels, np.ones(len(rows)))) / len(
-            rows
-        )
-        self._values = evaluate(metrics, self._rows, self._labels)
-        self._by_size: dict[int, dict[str, Expectation]] = {}
 
-    def at(self, size: int) -> dict[str, Expectation]:
+def _facing(metric: Metric, reference: Any, floor: Any, ceiling: Any) -> Band:
+    return Band(
+        reference,
+        floor * math.nan if metric.higher_is_better is False else floor,
+        ceiling * math.nan if metric.higher_is_better else ceiling,
+    )
+
+
+class Limits:
+    """Each metric's band on chunks of any size, from the reference's rows and any limits that were `given`."""
+
+    def __init__(
+        self,
+        metrics: Sequence[Metric],
+        rows: Rows,
+        labels: np.ndarray,
+        given: Mapping[str, float] | None = None,
+    ) -> None:
+        self._metrics, self._rows, self._labels, self._given = metrics, rows, labels, given or {}
+        self._shares = np.array(Cells.tally(rows.predictions, labels, np.ones(len(rows)))) / len(rows)
+        self._values = evaluate(metrics, rows, labels)
+        self._by_size: dict[int, dict[str, Band]] = {}
+
+    def at(self, size: int) -> dict[str, Band]:
         if size not in self._by_size:
-            self._by_size[size] = {metric.name: self._expect(metric, size) for metric in self._metrics}
+            self._by_size[size] = {metric.name: self._band(metric, size) for metric in self._metrics}
         return self._by_size[size]
 
-    def _expect(self, metric: Metric, size: int) -> Expectation:
-        value = self._values[metric.name]
+    def _band(self, metric: Metric, size: int) -> Band:
+        value = self._values[metric.name] * (size / len(self._rows) if _grows_with_rows(metric) else 1)
+        if (limit := self._given.get(metric.name)) is not None:
+            both = metric.higher_is_better is None
+            return _facing(metric, value, -abs(limit) if both else limit, abs(limit) if both else limit)
         if isinstance(metric, CellMetric):
-            if _grows_with_rows(metric):
-                value = float(metric.of(Cells(*(self._shares * size))))
             matrices = np.random.default_rng(0).multinomial(size, self._shares, _MATRIX_DRAWS)
             error = pd.Series(metric.of(Cells(*matrices.T))).std()
         else:
             error = self._ranking_errors[metric.name] * math.sqrt(_RANKING_ROWS / size)
-        if metric.name in self._limits:
-            return Expectation(value, self._limits[metric.name])
-        if not metric.higher_is_better:
-            return Expectation(value, math.nan)
-        # The reference is a sample too, and a perfect score on it is no promise of one on every chunk.
-        error *= math.sqrt(1 + size / len(self._labels))
-        if metric.high == 1:
-            error = max(error, 1 / size + 1 / len(self._labels))
-        return Expectation(value, max(value - STANDARD_ERRORS * error, metric.low))
+        return Band(*map(float, default_band(metric, value, error, size, len(self._rows))))
 
     @cached_property
     def _ranking_errors(self) -> pd.Series:
@@ -78,7 +101,7 @@ class Baseline:
 
 def check_limits(limits: Mapping[str, float] | None, metrics: Sequence[Metric]) -> dict[str, float]:
     if limits is not None and not isinstance(limits, Mapping):
-        raise InputError(f"limits must map metrics to floors, such as {{'f1': 0.8}}, but is {limits!r}.")
+        raise InputError(f"limits must map metrics to numbers, such as {{'f1': 0.8}}, but is {limits!r}.")
     by_name = {fold(metric.name): metric for metric in metrics}
     checked: dict[str, float] = {}
     for name, limit in (limits or {}).items():
