@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
+from pape.base.notices import Notice, NoticeKind
 from pape.errors import InputError
 from pape.metrics.definitions import DEFAULT_METRICS, Metric, MetricSpecs, business_value, resolve_metrics
 from pape.monitoring import storage
@@ -23,7 +24,7 @@ from pape.monitoring.methods import DEFAULT_METHOD, METHODS, FittedMethod, metho
 from pape.monitoring.progress import announce, track, track_rows
 from pape.monitoring.reference import CleanReference, Columns, read_reference
 from pape.monitoring.schema import Schema
-from pape.monitoring.summary import Summary, group_warnings
+from pape.monitoring.summary import Source, summarize
 from pape.problems.inputs import require_confidence
 from pape.tables.sources import open_table
 from pape.tracking.chunks import Chunking
@@ -102,11 +103,20 @@ class Monitor:
         estimates = Estimates(assessment.table())
         concept_shifts = find_concept_shifts(estimates, self.confidence)
         mark_concept_shifts(estimates, concept_shifts)
-        estimates.summary = Summary(
+        estimates.summary = summarize(
+            estimates,
+            metrics=metrics,
+            reference=Source("reference", len(reference.rows)),
             method=method_key(self.method),
             confidence=self.confidence,
             notes=reference.notes,
-            warnings=group_warnings(assessment.warnings_by_chunk),
+            notices={
+                chunk: [
+                    text if isinstance(text, Notice) else NoticeKind(text, "{text}")(text=text)
+                    for text in texts
+                ]
+                for chunk, texts in enumerate(assessment.warnings_by_chunk)
+            },
             concept_shifts=concept_shifts,
             shifted_features=assessment.shifted_features(),
         )

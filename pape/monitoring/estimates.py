@@ -29,8 +29,8 @@ class Estimates(pd.DataFrame):
         """
         from pape.monitoring.output.plots import plot_estimates
 
-        return plot_estimates(self, self.summary.confidence, segment)
+        return plot_estimates(self, self.summary, segment)
 
     def save(self, path: str | os.PathLike) -> None:
-        """Write a .csv, .tsv, .json or .parquet table, or an .html report."""
+        """Write a .csv, .tsv, .json or .parquet table, an .html report, a .summary.json or a .prom file."""
         write_outputs(self, [Path(path)], self.summary)

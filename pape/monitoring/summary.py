@@ -1,13 +1,41 @@
-"""What a run found, in the words that the terminal and the HTML report share."""
+"""What a run knows beyond its table of estimates. Every output is made from those two."""
 
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
+from pape.base.notices import Notice, merged
+from pape.metrics.definitions import Metric
 from pape.monitoring.concept import ConceptShift
+from pape.monitoring.output.places import Places
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table that the run read."""
+
+    name: str
+    rows: int
+    first_time: pd.Timestamp | None = None
+    last_time: pd.Timestamp | None = None
+
+
+@dataclass(frozen=True)
+class Topic:
+    """The notices that say the same of different chunks."""
+
+    where: str
+    by_chunk: dict[int, Notice]
+
+    @property
+    def latest(self) -> Notice:
+        return self.by_chunk[max(self.by_chunk)]
+
+    def __str__(self) -> str:
+        return f"{self.where[0].upper()}{self.where[1:]}: {merged(list(self.by_chunk.values()))}"
 
 
 @dataclass(frozen=True)
@@ -17,75 +45,46 @@ class Summary:
     notes: list[str]
     """Which columns were used, and how."""
     warnings: list[str]
-    """Each kind of warning once, with the chunks that it concerns."""
+    """The sentence of each of the `topics`."""
     concept_shifts: list[ConceptShift]
     shifted_features: dict[str, float]
     """Each feature's share of the shift over all chunks, largest first."""
+    topics: list[Topic] = field(default_factory=list)
+    faults: list[Notice] = field(default_factory=list)
+    """Notices about the data as a whole."""
+    higher_is_better: dict[str, bool | None] = field(default_factory=dict)
+    reference: Source | None = None
+    production: str = "production"
+    new_alerts: frozenset[int] | None = None
+    """The chunks whose alert an update has just raised. None outside an update."""
 
 
-def group_warnings(warnings_by_chunk: Sequence[Sequence[str]]) -> list[str]:
-    """Merge the warnings that differ only in their figures or in the features that they blame."""
-    kinds: dict[str, dict[int, str]] = {}
-    for chunk, warnings in enumerate(warnings_by_chunk):
-        for warning in warnings:
-            kind = re.sub(r"(?<=in )('[^']*'(, )?)+|\d+([.,]\d+)*", "", warning)
-            kinds.setdefault(kind, {}).setdefault(chunk, warning)
-    lines = []
-    for texts in kinds.values():
-        chunk, text = next(iter(texts.items()))
-        example = f" (as in chunk {chunk})" if len(set(texts.values())) > 1 else ""
-        lines.append(f"{name_chunks(texts).capitalize()}{example}: {text}")
-    return lines
+def summarize(
+    table: pd.DataFrame,
+    *,
+    metrics: Sequence[Metric],
+    notices: Mapping[int, Sequence[Notice]],
+    faults: Sequence[Notice] = (),
+    new_alerts: Collection[int] | None = None,
+    **facts: Any,
+) -> Summary:
+    """`notices` are by chunk. `facts` are the summary's other fields."""
+    topics = group_notices(notices, Places(table))
+    return Summary(
+        warnings=[str(topic) for topic in topics],
+        topics=topics,
+        faults=list(faults),
+        higher_is_better={metric.name: metric.higher_is_better for metric in metrics},
+        new_alerts=None if new_alerts is None else frozenset(new_alerts),
+        **facts,
+    )
 
 
-def name_chunks(chunks: Iterable[int], most_runs: int = 8) -> str:
-    """Such as "chunks 0-3, 7"."""
-    numbers = sorted(set(chunks))
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0])]
-    shown = [str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs[:most_runs]]
-    rest = sum(map(len, runs[most_runs:]))
-    return f"chunk{'s' * (len(numbers) > 1)} {', '.join(shown)}" + (f" and {rest:,} more" if rest else "")
-
-
-def alert_lines(table: pd.DataFrame) -> list[str]:
-    lines = []
-    for column, kind in [("alert", "Estimated"), ("realized_alert", "Realized")]:
-        for metric, chunks in table[table[column]].groupby("metric", sort=False)["chunk"]:
-            lines.append(f"{kind} {metric} is below its limit in {name_chunks(chunks)}.")
-    return lines
-
-
-def most_telling(rows: pd.DataFrame, count: int) -> pd.DataFrame:
-    """At most `count` rows of one metric, in order: the latest alerts and the latest chunks."""
-    alerts = rows[rows["alert"] | rows["realized_alert"]].tail(count * 2 // 3)
-    return pd.concat([alerts, rows.drop(alerts.index).tail(count - len(alerts))]).sort_index()
-
-
-def format_rows(rows: pd.DataFrame) -> pd.DataFrame:
-    """One metric's rows as text for people, without the columns that would be empty."""
-    text = pd.DataFrame({"chunk": rows["chunk"].astype(str)})
-    for column in ("segment", "period"):
-        if column in rows:
-            text[column] = rows[column]
-    text["rows"] = rows["rows"].map("{:,}".format)
-    text["estimate"] = rows["estimate"].map(format_number).replace("", "undefined")
-    bounds = rows["lower"].map(format_number) + " to " + rows["upper"].map(format_number)
-    text["interval"] = bounds.where(rows["lower"].notna(), "")
-    partly = (rows["labelled_rows"] < rows["rows"]) & rows["realized"].notna()
-    text["realized"] = rows["realized"].map(format_number) + partly.map({True: "*", False: ""})
-    text["limit"] = rows["limit"].map(format_number)
-    text["P(below)"] = rows["probability_below_limit"].map(_format_probability)
-    text["alert"] = rows["realized_alert"].map({True: "realized", False: ""}).mask(rows["alert"], "ALERT")
-    return text.loc[:, (text != "").any()]
-
-
-def format_number(value: float) -> str:
-    if pd.isna(value):
-        return ""
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3f}"
-
-
-def _format_probability(probability: float) -> str:
-    if pd.isna(probability):
-        return ""
-    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
+def group_notices(notices: Mapping[int, Sequence[Notice]], places: Places) -> list[Topic]:
+    """Warnings come before notes."""
+    groups: dict[tuple, dict[int, Notice]] = defaultdict(dict)
+    for chunk, found in notices.items():
+        for notice in found:
+            groups[notice.topic, notice.kind].setdefault(chunk, notice)
+    topics = [Topic(places.name(by_chunk), by_chunk) for by_chunk in groups.values()]
+    return sorted(topics, key=lambda topic: topic.latest.severity != "warning")

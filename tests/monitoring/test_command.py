@@ -11,7 +11,6 @@ from monitored_rows import COLUMNS, make_rows
 from pape import monitor
 from pape.cli import main
 from pape.monitoring.output import page as report
-from pape.monitoring.summary import group_warnings
 
 FLAGS = ["--label", "label", "--score", "score", "--method", "cbpe"]
 ESTIMATE = ["estimate", "reference.csv", "production.csv", *FLAGS]
@@ -112,7 +111,7 @@ class Page(HTMLParser):
 
 
 def test_users_text_stays_text(capsys):
-    feature, segments = "<script>[/red] $\\bad$", ["=1+1", "<b>$\\bad$\x1b[2J"]
+    feature, segments = "<script>[/red] $\\bad$", ["=1+1", "<u>$\\bad$\x1b[2J"]
     for name, spread in [("reference.csv", 1), ("production.csv", 0.3)]:
         rows = make_rows(600, spread=spread).assign(plan=segments * 300)
         rows.rename(columns={"risk": feature}).to_csv(name, index=False)
@@ -121,8 +120,8 @@ def test_users_text_stays_text(capsys):
 
     page = Page("a.html")
     assert feature in page.text and all(segment in page.text for segment in segments)
-    assert not {"script", "b", "link"} & {tag for tag, _ in page.tags}
-    assert [attributes["src"][:5] for _, attributes in page.tags if "src" in attributes] == ["data:"] * 2
+    assert not {"script", "u", "link"} & {tag for tag, _ in page.tags}
+    assert not any("src" in attributes for _, attributes in page.tags)
     assert set(pd.read_csv("a.csv").segment) == {"'=1+1", segments[1]}
     assert set(pd.read_json("a.json").segment) == set(segments)
     printed = capsys.readouterr().out
@@ -136,17 +135,6 @@ def test_the_table_plots_its_own_numbers():
     figure.savefig("plot.png")
     assert [panel.get_ylabel() for panel in figure.axes] == ["accuracy", "f1", "roc_auc"]
     np.testing.assert_array_equal(figure.axes[1].lines[0].get_ydata(), table.estimate[table.metric == "f1"])
-
-
-def test_warnings_are_told_once_for_each_kind():
-    texts = [
-        "9% are outside the reference's support, in 'a'.",
-        "12% are outside the reference's support, in 'b', 'c'.",
-    ]
-    assert group_warnings([[texts[0]], [texts[1], "Other."], [], [texts[0]]]) == [
-        f"Chunks 0-1, 3 (as in chunk 0): {texts[0]}",
-        "Chunk 1: Other.",
-    ]
 
 
 @pytest.mark.parametrize("command", [["fit", "--output", "a.pape"], ["backtest", "--methods", "cbpe"]])

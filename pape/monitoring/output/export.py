@@ -1,4 +1,4 @@
-"""Writing a table in the format that a file's extension names."""
+"""Writing results in the format that a file's name asks for."""
 
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
@@ -9,10 +9,13 @@ import pandas as pd
 from pape.base.atomic import atomic_path
 from pape.base.spreadsheet import csv_text
 from pape.errors import InputError
+from pape.monitoring.output.events import summary_json
+from pape.monitoring.output.findings import Findings
+from pape.monitoring.output.prometheus import prometheus_text
 from pape.monitoring.summary import Summary
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".parquet")
-REPORT_SUFFIXES = (*TABLE_SUFFIXES, ".html")
+REPORT_SUFFIXES = (*TABLE_SUFFIXES, ".html", ".prom")
 
 
 def check_output(path: Path, suffixes: Collection[str]) -> None:
@@ -27,20 +30,24 @@ def write_outputs(table: pd.DataFrame, paths: Sequence[Path], summary: Summary |
     with ExitStack() as stack:
         for path in paths:
             check_output(path, REPORT_SUFFIXES if summary else TABLE_SUFFIXES)
-            _write(table, stack.enter_context(atomic_path(path.expanduser())), summary)
+            content = _content(table, path, summary)
+            scratch = stack.enter_context(atomic_path(path.expanduser()))
+            scratch.write_bytes(content if isinstance(content, bytes) else content.encode(errors="replace"))
 
 
-def _write(table: pd.DataFrame, path: Path, summary: Summary | None) -> None:
+def _content(table: pd.DataFrame, path: Path, summary: Summary | None) -> str | bytes:
     match path.suffix.lower():
-        case ".csv":
-            path.write_bytes(csv_text(table).encode())
-        case ".tsv":
-            path.write_bytes(csv_text(table, "\t").encode())
-        case ".json":
-            table.to_json(path, orient="records", date_format="iso", double_precision=15, indent=1)
-        case ".parquet":
-            table.to_parquet(path, index=False)
         case ".html" if summary:
             from pape.monitoring.output.page import render_report
 
-            path.write_text(render_report(table, summary), encoding="utf-8")
+            return render_report(table, summary)
+        case ".prom" if summary:
+            return prometheus_text(Findings(table, summary), model=path.stem)
+        case ".json" if summary and path.name.lower().endswith(".summary.json"):
+            return summary_json(Findings(table, summary))
+        case ".json":
+            return table.to_json(orient="records", date_format="iso", double_precision=15, indent=1)
+        case ".parquet":
+            return table.to_parquet(index=False)
+        case suffix:
+            return csv_text(table, "\t" if suffix == ".tsv" else ",")

@@ -1,53 +1,60 @@
-"""The self-contained HTML report."""
+"""The HTML report: one file, with no script and no network."""
 
-import base64
-import io
-from importlib.resources import files
+from collections.abc import Callable
+from typing import Any
 
 import jinja2
 import pandas as pd
 
-from pape.monitoring.output.plots import plot_estimates
-from pape.monitoring.summary import Summary, alert_lines, format_rows, most_telling
+from pape.monitoring.output import wording
+from pape.monitoring.output.chart import draw_chart, readout
+from pape.monitoring.output.findings import Findings, describe_source
+from pape.monitoring.output.series import Series, limits, text_table
+from pape.monitoring.summary import Summary
+from pape.tracking.limits import FEWEST_ROWS
 
-MOST_FIGURES = 12
-MOST_ROWS = 1_000
-MOST_FEATURES = 10
+MOST_CHARTS = 150
+MOST_POINTS = 12_000
+"""With values on hover and in a table, over all charts."""
 
 
 def render_report(table: pd.DataFrame, summary: Summary) -> str:
-    source = files("pape.monitoring.output").joinpath("page.html.jinja").read_text(encoding="utf-8")
-    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    chunks = table.drop_duplicates("chunk")
-    segments = _segments_by_alerts(table)
-    return template.render(
+    findings = Findings(table, summary)
+    drawn = [series for segment in findings.segments for series in segment.series][:MOST_CHARTS]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("pape.monitoring.output", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters: list[Callable] = [
+        wording.number,
+        wording.between,
+        wording.count,
+        describe_source,
+        limits,
+        readout,
+    ]
+    environment.filters.update(
+        {function.__name__: function for function in [*filters, findings.concept_shift]}
+    )
+    return environment.get_template("page.html.jinja").render(
+        findings=findings,
         summary=summary,
-        chunks=len(chunks),
-        rows=int(chunks["rows"].sum()),
-        alerts=alert_lines(table),
-        figures=[(name, _figure(rows, summary.confidence)) for name, rows in segments[:MOST_FIGURES]],
-        segments=len(segments),
-        features=list(summary.shifted_features.items())[:MOST_FEATURES],
-        tables={metric: _details(rows) for metric, rows in table.groupby("metric", sort=False)},
+        places=findings.places,
+        segmented="segment" in table,
+        panels={series: _panel(series, MOST_POINTS // len(drawn)) for series in drawn},
+        states=wording.STATES,
+        fewest_rows=FEWEST_ROWS,
+        zip=zip,
     )
 
 
-def _segments_by_alerts(table: pd.DataFrame) -> list[tuple[object, pd.DataFrame]]:
-    if "segment" not in table:
-        return [(None, table)]
-    # Segment names go in headings, where the browser has a font for every script.
-    segments = [(name, rows.drop(columns="segment")) for name, rows in table.groupby("segment", sort=False)]
-    return sorted(segments, key=lambda segment: -(segment[1]["alert"] | segment[1]["realized_alert"]).sum())
-
-
-def _figure(rows: pd.DataFrame, confidence: float) -> str:
-    image = io.BytesIO()
-    plot_estimates(rows, confidence).savefig(image, format="svg", metadata={"Date": None})
-    return base64.b64encode(image.getvalue()).decode("ascii")
-
-
-def _details(rows: pd.DataFrame) -> pd.DataFrame:
-    shown = most_telling(rows, MOST_ROWS)
-    return format_rows(shown).assign(
-        **{"shifted features": shown["shifted_features"], "warnings": shown["warnings"]}
-    )
+def _panel(series: Series, most: int) -> dict[str, Any]:
+    shown = series.telling(most)
+    columns = text_table(series, shown)
+    if any(moved := [point.shifted_features for point in shown]):
+        columns["moved most"] = moved
+    checks = [not point.outside_interval for point in series.points if pd.notna(point.outside_interval)]
+    return {"chart": draw_chart(series, shown), "points": shown, "columns": columns, "checks": checks}

@@ -12,6 +12,9 @@ from matplotlib.ticker import MaxNLocator
 
 from pape.base.names import fold, suggestion
 from pape.errors import InputError
+from pape.monitoring.output.places import Places
+from pape.monitoring.output.series import annotate
+from pape.monitoring.summary import Summary
 
 BLUE, VERMILION, INK, GREY = "#0072B2", "#D55E00", "#222222", "#888888"
 MOST_SEGMENTS_SIDE_BY_SIDE = 4
@@ -26,17 +29,18 @@ class NotebookFigure(Figure):
         return image.getvalue()
 
 
-def plot_estimates(table: pd.DataFrame, confidence: float, segment: object = None) -> Figure:
-    columns = _select_segments(table, segment)
+def plot_estimates(table: pd.DataFrame, summary: Summary, segment: object = None) -> Figure:
+    columns = _select_segments(annotate(table, summary), segment)
+    places = Places(table)
     metrics = list(table["metric"].unique())
-    size = (5 + 4 * len(columns), 0.9 + 1.9 * len(metrics))
+    size = (5 + 4 * len(columns), 0.6 + 2.1 * len(metrics))
     figure = NotebookFigure(figsize=size, layout="constrained")
     grid = figure.subplots(len(metrics), len(columns), sharex="col", sharey="row", squeeze=False)
     for panels, (title, rows) in zip(grid.T, columns.items(), strict=True):
         for panel, metric in zip(panels, metrics, strict=True):
-            _draw_metric(panel, rows[rows["metric"] == metric], confidence)
+            _draw_metric(panel, rows[rows["metric"] == metric], summary.confidence)
+            _label_time_axis(panel, rows, places)
         panels[0].set_title(title, parse_math=False)
-        _label_time_axis(panels[-1], rows)
     for panel, metric in zip(grid[:, 0], metrics, strict=True):
         panel.set_ylabel(metric, parse_math=False)
     entries = {
@@ -51,7 +55,7 @@ def plot_estimates(table: pd.DataFrame, confidence: float, segment: object = Non
 
 
 def _select_segments(table: pd.DataFrame, segment: object) -> dict[str, pd.DataFrame]:
-    if "segment" not in table:
+    if table["segment"].isna().all():
         if segment is not None:
             raise InputError("This table has no segments. Pass segment=COLUMN to the monitor to get them.")
         return {"": table}
@@ -75,11 +79,12 @@ def _draw_metric(panel: Axes, rows: pd.DataFrame, confidence: float) -> None:
     else:
         panel.vlines(x, rows["lower"], rows["upper"], color=BLUE, alpha=0.2, linewidth=16, label=band)
     panel.plot(x, rows["estimate"], "o-", color=BLUE, markersize=marker_size * 0.7, label="estimate")
-    for column, style, colour in [("reference", ":", GREY), ("limit", "--", VERMILION)]:
+    for column in ("reference", "floor", "ceiling"):
+        label, style, colour = (column, ":", GREY) if column == "reference" else ("limit", "--", VERMILION)
         if rows[column].nunique(dropna=False) > 1:
-            panel.plot(x, rows[column], style, color=colour, linewidth=1, drawstyle="steps-mid", label=column)
+            panel.plot(x, rows[column], style, color=colour, linewidth=1, drawstyle="steps-mid", label=label)
         elif rows[column].notna().any():
-            panel.axhline(rows[column].iloc[0], linestyle=style, color=colour, linewidth=1, label=column)
+            panel.axhline(rows[column].iloc[0], linestyle=style, color=colour, linewidth=1, label=label)
 
     def mark(chosen: pd.Series, column: str, label: str, marker: str, size: float, **colours: Any) -> None:
         if chosen.any():
@@ -93,22 +98,37 @@ def _draw_metric(panel: Axes, rows: pd.DataFrame, confidence: float) -> None:
     mark(known & ~complete, "realized", "partly labelled", "o", marker_size, facecolor="white", edgecolor=INK)
     mark(rows["alert"], "estimate", "alert", "v", 8, color=VERMILION)
     mark(rows["realized_alert"], "realized", "realized alert", "o", 8, facecolor="none", edgecolor=VERMILION)
+    mark(
+        rows["state"] == "suspect",
+        "value",
+        "past limit, few rows",
+        "v",
+        8,
+        facecolor="none",
+        edgecolor=VERMILION,
+    )
+    mark(rows["state"] == "cannot_tell", "estimate", "cannot tell", "s", 6, facecolor="none", edgecolor=GREY)
     panel.spines[["top", "right"]].set_visible(False)
     panel.grid(axis="y", alpha=0.25)
 
 
-def _label_time_axis(panel: Axes, rows: pd.DataFrame) -> None:
+def _label_time_axis(panel: Axes, rows: pd.DataFrame, places: Places) -> None:
+    panel.tick_params(labelbottom=True)
     if _runs_in_time_order(rows):
         locator = AutoDateLocator()
         panel.xaxis.set_major_locator(locator)
         panel.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    elif places.dated:
+        chunks = rows["chunk"].unique()
+        ticks = chunks[:: -(-len(chunks) // 5)]
+        panel.set_xticks(ticks, [places.start(chunk) for chunk in ticks])
     else:
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        panel.set_xlabel("chunk")
+        panel.set_xlabel("chunk", visible=panel.get_subplotspec().is_last_row())  # type: ignore[union-attr]
 
 
 def _runs_in_time_order(rows: pd.DataFrame) -> bool:
-    if "first_time" not in rows:
+    if rows["first_time"].isna().any():
         return False
     chunks = rows.drop_duplicates("chunk")
     follows = chunks["first_time"].to_numpy()[1:] >= chunks["last_time"].to_numpy()[:-1]

@@ -1,6 +1,6 @@
 """Results as tables and sentences in the terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 from rich import box
@@ -8,45 +8,79 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from pape.monitoring.summary import Summary, alert_lines, format_number, format_rows, most_telling
+from pape.monitoring.output.findings import Findings, describe_source
+from pape.monitoring.output.series import Series, text_table
+from pape.monitoring.output.wording import count, number
+from pape.monitoring.summary import Summary
 
 MOST_ROWS = 30
 MOST_LINES = 12
+MOST_TABLES = 12
+_STYLES = {"alert": "red", "suspect": "yellow", "cannot_tell": "yellow", "ok": ""}
+_WORDY = {"segment", "status", "worst", "shift", "feature"}
 
 
-def print_lines(lines: Iterable[object], prefix: str = "", style: str = "") -> None:
+def print_lines(lines: Iterable[object], prefix: str = "", style: str = "", most: int = MOST_LINES) -> None:
     console = _console()
     lines = list(lines)
-    for line in lines[:MOST_LINES]:
+    for line in lines[:most]:
         console.print(_plain(f"{prefix}{line}"), style=style, soft_wrap=True)
-    if len(lines) > MOST_LINES:
-        console.print(
-            f"{prefix}{len(lines) - MOST_LINES:,} more; --output report.html has them all.", style=style
-        )
+    if len(lines) > most:
+        console.print(f"{prefix}{len(lines) - most:,} more; --output report.html has them.", style=style)
 
 
 def print_estimates(table: pd.DataFrame, summary: Summary) -> None:
-    for metric, rows in table.groupby("metric", sort=False):
-        title = f"{metric} by {summary.method}, {100 * summary.confidence:g}% intervals"
-        if rows["reference"].nunique() == 1:
-            title += f"; reference {format_number(rows['reference'].dropna().iloc[0])}"
-        shown = most_telling(rows, MOST_ROWS)
-        _print_table(title, format_rows(shown))
-        if (shown["realized"].notna() & (shown["labelled_rows"] < shown["rows"])).any():
-            print_lines(["* partly labelled"], style="dim")
-        if len(shown) < len(rows):
-            note = f"The latest alerts and chunks: {len(shown)} of {len(rows):,}. --output keeps them all."
-            print_lines([note], style="dim")
+    findings = Findings(table, summary)
+    if "segment" in table:
+        segments = findings.segments[:MOST_ROWS]
+        title = f"{count(len(findings.segments), 'segment')}, worst first, by {summary.method}"
+        _print_table(title, findings.segment_table(segments), [segment.state for segment in segments])
+    if len(findings.series) <= MOST_TABLES or "segment" not in table:
+        for series in findings.series:
+            _print_series(series, summary)
+    _print_findings(findings)
+
+
+def print_verdict(table: pd.DataFrame, summary: Summary) -> None:
+    """The findings without the tables."""
+    _print_findings(Findings(table, summary))
+
+
+def _print_series(series: Series, summary: Summary) -> None:
+    where = "" if series.segment is None else f" in segment {series.segment!r}"
+    title = f"{series.metric}{where} by {summary.method}, {100 * summary.confidence:g}% intervals"
+    if len(references := {number(point.reference) for point in series.points} - {""}) == 1:
+        title += f"; reference {references.pop()}"
+    shown = series.telling(MOST_ROWS)
+    text = text_table(series, shown)
+    _print_table(title, text, [point.state for point in shown])
+    if any(cell.endswith("*") for cell in text.get("realized", [])):
+        print_lines(["* partly labelled"], style="dim")
+    if len(shown) < len(series.points):
+        note = (
+            f"The latest alerts and chunks: {len(shown)} of {len(series.points):,}. --output keeps them all."
+        )
+        print_lines([note], style="dim")
+
+
+def _print_findings(findings: Findings) -> None:
+    """The verdict comes last, where the eye lands."""
+    summary, verdict = findings.summary, findings.verdict
     _console().print()
-    print_lines(summary.warnings, "Warning: ", "yellow")
+    print_lines([describe_source(findings.production) + "."], style="dim")
+    print_lines(findings.notices("note"), "Note: ", "dim", most=4)
     if summary.shifted_features:
         shares = [f"{name} {share:.0%}" for name, share in list(summary.shifted_features.items())[:5]]
-        print_lines([f"Features that shifted most: {', '.join(shares)}."])
-    print_lines(summary.concept_shifts, style="bold red")
-    alerts = alert_lines(table)
-    print_lines(alerts, "Alert: ", "bold red")
-    if not alerts:
-        print_lines(["No alerts."], style="bold")
+        print_lines([f"Features that shifted most: {', '.join(shares)}."], style="dim")
+    print_lines([*findings.notices("warning"), *findings.suspects()], "Warning: ", "yellow")
+    print_lines(map(findings.concept_shift, summary.concept_shifts), style="bold red")
+    print_lines([episode for episode in findings.episodes if episode.recovery], "Past alert: ", most=6)
+    print_lines([episode for episode in findings.episodes if not episode.recovery], "Alert: ", "bold red")
+    if not findings.episodes:
+        print_lines(["No alerts."])
+    _console().print()
+    print_lines([f"{verdict.headline}. {verdict.detail}"], style=f"bold {_STYLES[verdict.status]}")
+    print_lines(findings.trust())
 
 
 def print_backtest(scores: pd.DataFrame) -> None:
@@ -58,16 +92,16 @@ def print_backtest(scores: pd.DataFrame) -> None:
         width=scores["width"].map("{:.4f}".format, na_action="ignore"),
     )
     title = "Fitted on the first half of the reference, tested on chunks of the second"
-    _print_table(title, text.astype(object).where(text.notna(), ""))
+    _print_table(title, text.astype(object).where(text.notna(), "").to_dict("list"))
     print_lines(["error: mean absolute. test_set: the first half's value, unchanged."], style="dim")
 
 
-def _print_table(title: str, text: pd.DataFrame) -> None:
+def _print_table(title: str, columns: Mapping[str, Sequence[str]], states: Sequence[str] = ()) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name in text.columns:
-        table.add_column(name, justify="right", no_wrap=True, max_width=28)
-    for _, row in text.iterrows():
-        table.add_row(*map(_plain, row), style="red" if row.get("alert") else "")
+    for name in columns:
+        table.add_column(name, justify="left" if name in _WORDY else "right", no_wrap=True, max_width=72)
+    for place, cells in enumerate(zip(*columns.values(), strict=True)):
+        table.add_row(*map(_plain, cells), style=_STYLES.get(states[place], "dim") if states else "")
     console = _console()
     console.print()
     console.print(_plain(title), style="bold")

@@ -1,0 +1,46 @@
+"""Numbers, lists and states as people read them."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+STATES = {
+    "alert": "alert",
+    "suspect": "past its limit, but too small to judge",
+    "cannot_tell": "cannot tell",
+    "too_small": "too small to judge",
+    "filling": "still filling",
+    "ok": "ok",
+}
+"""What can be said of a chunk or a segment, worst first."""
+
+
+def number(value: float, sign: str = "") -> str:
+    """At least three digits that mean something, in any unit. Empty for NaN."""
+    if pd.isna(value):
+        return ""
+    if 0 < abs(value) < 0.01 or abs(value) >= 1e12:
+        return f"{value:{sign}.3g}"
+    return f"{value:{sign},.{0 if abs(value) >= 1000 else 1 if abs(value) >= 100 else 3}f}"
+
+
+def between(lower: float, upper: float) -> str:
+    return "" if pd.isna(lower) else f"{number(lower)} to {number(upper)}"
+
+
+def probability(value: float) -> str:
+    if pd.isna(value):
+        return ""
+    return "<1%" if value < 0.01 else ">99%" if value > 0.99 else f"{value:.0%}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'s' * (amount != 1)}"
+
+
+def listed(names: Iterable[str], most: int = 3) -> str:
+    """Such as "accuracy, f1 and mcc"."""
+    *others, last = distinct = list(dict.fromkeys(names))
+    if len(distinct) > most:
+        others, last = distinct[:most], f"{len(distinct) - most:,} more"
+    return f"{', '.join(others)} and {last}" if others else last
