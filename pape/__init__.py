@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from pape.estimators.adaptive import PAPE
     from pape.estimators.cbpe import CBPE
     from pape.estimators.doubly_robust import DoublyRobust
-    from pape.metrics.definitions import business_value
+    from pape.metrics.custom import business_value, custom_metric
     from pape.monitoring import Monitor, monitor
     from pape.tracking.contract import check_method
     from pape.uncertainty.distribution import metric_distribution
@@ -21,6 +21,7 @@ __all__ = [
     "Monitor",
     "business_value",
     "check_method",
+    "custom_metric",
     "metric_distribution",
     "monitor",
 ]
@@ -32,7 +33,8 @@ _MODULES = {
     "DoublyRobust": "estimators.doubly_robust",
     "InputError": "errors",
     "Monitor": "monitoring",
-    "business_value": "metrics.definitions",
+    "business_value": "metrics.custom",
+    "custom_metric": "metrics.custom",
     "check_method": "tracking.contract",
     "metric_distribution": "uncertainty.distribution",
     "monitor": "monitoring",

@@ -1,8 +1,30 @@
 """AUROC and average precision when each label is a probability, and how they move with one label."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 
 from pape.base.arrays import Floats, Ints
+from pape.metrics.confusion import ONE_CLASS
+from pape.metrics.definitions import Metric
+from pape.metrics.rows import Rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankMetric(Metric):
+    """A function of how one class's raw scores order the labels."""
+
+    formula: Callable[[Ints, Floats, Floats], float]
+    slopes: Callable[[Ints, Floats], Floats]
+
+    def of(self, rows: Rows, terms: Floats, weights: Floats) -> float:
+        return self.formula(rows.ranks, terms[:, 0], weights)
+
+    def gradient(self, rows: Rows, terms: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            slopes = self.slopes(rows.ranks, terms[:, 0])
+        return np.where(np.isfinite(slopes), slopes, 0)[:, None]
 
 
 def _from_top(mass: Floats | Ints) -> Floats:
@@ -17,7 +39,7 @@ def roc_auc(ranks: Ints, p: Floats, weights: Floats) -> float:
     return min(1.0, float(positives @ (np.cumsum(negatives) - negatives / 2) / pairs))
 
 
-def roc_auc_gradient(ranks: Ints, p: Floats) -> Floats:
+def _roc_auc_slopes(ranks: Ints, p: Floats) -> Floats:
     counts = np.bincount(ranks)
     midranks = (np.cumsum(counts) - counts / 2)[ranks]
     positives, negatives = p.sum(), (1 - p).sum()
@@ -36,8 +58,17 @@ def average_precision(ranks: Ints, p: Floats, weights: Floats) -> float:
     return min(1.0, float(mass @ precision / mass.sum()))
 
 
-def average_precision_gradient(ranks: Ints, p: Floats) -> Floats:
+def _average_precision_slopes(ranks: Ints, p: Floats) -> Floats:
     positives, retrieved = np.bincount(ranks, p), _from_top(np.bincount(ranks))
     own_precision = (_from_top(positives)[ranks] + 1 - p) / retrieved[ranks]
     lift_to_others = np.cumsum(positives / retrieved)[ranks] - p / retrieved[ranks]
     return (own_precision + lift_to_others - average_precision(ranks, p, np.ones(len(p)))) / p.sum()
+
+
+ROC_AUC = RankMetric(name="roc_auc", formula=roc_auc, slopes=_roc_auc_slopes, undefined_when=ONE_CLASS)
+AVERAGE_PRECISION = RankMetric(
+    name="average_precision",
+    formula=average_precision,
+    slopes=_average_precision_slopes,
+    undefined_when="no row is positive",
+)

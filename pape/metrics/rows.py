@@ -1,27 +1,37 @@
 """Validated rows, as estimators see them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from pape.base.arrays import Bools, Floats, Ints
 
+Labels = np.ndarray
+"""Coded: Booleans for a binary problem, class numbers for a multiclass one, and numbers for regression."""
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The monitored model's outputs. `features` has no columns when a method needs none."""
+    """The monitored model's outputs. `features` has no columns when a method needs none.
+
+    `scores` has a column for each class of a multiclass problem. Otherwise it is one number a row.
+    """
 
     scores: Floats
-    predictions: Bools
+    predictions: Labels
     features: Floats
 
     @classmethod
-    def of(cls, scores: Floats, predictions: Bools) -> "Rows":
+    def of(cls, scores: Floats, predictions: Labels) -> "Rows":
         return Rows(scores, predictions, np.empty((len(scores), 0)))
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def take(self, index: Ints | Bools | slice) -> Self:
+        return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
 
     @cached_property
     def ranks(self) -> Ints:
@@ -29,17 +39,43 @@ class Rows:
         return np.unique(self.scores, return_inverse=True)[1]
 
     @property
+    def by_class(self) -> list["Rows"]:
+        """Each scored class against the rest, as a binary problem."""
+        return [self] if self.scores.ndim == 1 else self._against_rest
+
+    @cached_property
+    def _against_rest(self) -> list["Rows"]:
+        columns = np.asfortranarray(self.scores).T
+        return [Rows(column, self.predictions == k, self.features) for k, column in enumerate(columns)]
+
+    def of_class(self, k: int) -> "Rows":
+        """A class that the model does not know has no score, and is never predicted."""
+        if k < len(self.by_class):
+            return self.by_class[k]
+        return Rows.of(np.zeros(len(self)), self.predictions == k)
+
+    @property
+    def leading_scores(self) -> Floats:
+        """One number a row: the score, or the largest of several."""
+        return self.scores if self.scores.ndim == 1 else self.scores.max(axis=1)
+
+    @property
     def confidences(self) -> Floats:
-        return np.maximum(self.scores, 1 - self.scores)
+        return every_class(self.scores).max(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
 class Reference(Rows):
     """Rows with labels."""
 
-    labels: Bools
+    labels: Labels
 
-    def take(self, index: Ints | Bools | slice) -> "Reference":
-        return Reference(
-            self.scores[index], self.predictions[index], self.features[index], self.labels[index]
-        )
+
+def every_class(p: Floats) -> Floats:
+    """A binary problem keeps only the positive class's column. This puts the negative's before it."""
+    return np.column_stack([1 - p, p]) if p.size == len(p) else p
+
+
+def widened(terms: Floats, width: int) -> Floats:
+    """With columns of zeros for classes that are new in production."""
+    return terms if terms.shape[1] >= width else np.pad(terms, [(0, 0), (0, width - terms.shape[1])])

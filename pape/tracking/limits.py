@@ -82,7 +82,7 @@ class Limits:
             return _facing(metric, value, -abs(limit) if both else limit, abs(limit) if both else limit)
         if isinstance(metric, CellMetric):
             matrices = np.random.default_rng(0).multinomial(size, self._shares, _MATRIX_DRAWS)
-            error = pd.Series(metric.of(Cells(*matrices.T))).std()
+            error = pd.Series(metric.of_cells(Cells(*matrices.T))).std()
         else:
             error = self._ranking_errors[metric.name] * math.sqrt(_RANKING_ROWS / size)
         return Band(*map(float, default_band(metric, value, error, size, len(self._rows))))
@@ -126,4 +126,4 @@ def _grows_with_rows(metric: Metric) -> bool:
     if not isinstance(metric, CellMetric):
         return False
     cells = np.array([307.0, 101.0, 53.0, 541.0])
-    return not np.isclose(metric.of(Cells(*cells)), metric.of(Cells(*(2 * cells))), equal_nan=True)
+    return not np.isclose(metric.of_cells(Cells(*cells)), metric.of_cells(Cells(*(2 * cells))), equal_nan=True)

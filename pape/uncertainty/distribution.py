@@ -140,7 +140,7 @@ def _of_cells(metric: CellMetric, p: Floats, predictions: Bools) -> Distribution
         hits, misses = tp[strip, None].astype(float), fn[columns].astype(float)
         joint = np.outer(tp_masses[strip], fn_masses[columns])
         kept = joint > floor
-        values.append(metric.of(Cells(hits, flagged - hits, misses, len(p) - flagged - misses))[kept])
+        values.append(metric.of_cells(Cells(hits, flagged - hits, misses, len(p) - flagged - misses))[kept])
         masses.append(joint[kept])
     return _collect(metric.name, np.concatenate(values), np.concatenate(masses))
 
@@ -153,7 +153,7 @@ def _of_ranking(metric: RankMetric, p: Floats, rows: Rows) -> Distribution:
         draws = ((rng.random(len(p)) < p).astype(float) for _ in range(_POINTS if doubt.any() else 1))
         values = np.array([metric.formula(rows.ranks, labels, ones) for labels in draws])
     else:
-        variance = float(metric.gradient(rows.ranks, p) ** 2 @ doubt)
+        variance = float(metric.slopes(rows.ranks, p) ** 2 @ doubt)
         shape = beta_shape(metric.formula(rows.ranks, p, ones), variance)
         values = betaincinv(*shape, (np.arange(_POINTS) + 0.5) / _POINTS)
     return _collect(metric.name, values, np.ones(len(values)))

@@ -72,7 +72,7 @@ class Outlook:
 
     def spread(self, metric: Metric, value: float) -> Spread | None:
         if isinstance(metric, RankMetric):
-            return BetaSpread(*beta_shape(value, self.variance(metric.gradient(self.chunk.ranks, self.p))))
+            return BetaSpread(*beta_shape(value, self.variance(metric.slopes(self.chunk.ranks, self.p))))
         return self._cell_spread(metric)
 
     @cached_property
@@ -86,7 +86,7 @@ class Outlook:
 
     def _cell_spread(self, metric: CellMetric) -> GridSpread | None:
         cells, masses = self._grid
-        values = metric.of(cells)
+        values = metric.of_cells(cells)
         defined = ~np.isnan(values) & (masses > 0)
         if not defined.any():
             return None

@@ -44,7 +44,7 @@ def test_ranking_gradients_equal_finite_differences(name, seed):
         (metric.formula(ranks, p + step, ones) - metric.formula(ranks, p - step, ones)) / 2e-6
         for step in 1e-6 * np.eye(30)
     ]
-    assert metric.gradient(ranks, p) == pytest.approx(slopes, abs=1e-7)
+    assert metric.slopes(ranks, p) == pytest.approx(slopes, abs=1e-7)
 
 
 def test_cells_business_value_and_own_functions_agree():

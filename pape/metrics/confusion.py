@@ -1,0 +1,113 @@
+"""Metrics of one class's confusion matrix."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pape.base.arrays import Bools, Floats
+from pape.metrics.definitions import Metric
+from pape.metrics.rows import Rows
+
+
+class Cells(NamedTuple):
+    """A confusion matrix, or arrays of them."""
+
+    tp: Any
+    fp: Any
+    fn: Any
+    tn: Any
+
+    @classmethod
+    def tally(cls, predictions: Bools, p: Floats, weights: Floats) -> "Cells":
+        fn, tp = np.bincount(predictions, weights * p, minlength=2)
+        tn, fp = np.bincount(predictions, weights * (1 - p), minlength=2)
+        return cls(tp, fp, fn, tn)
+
+    @classmethod
+    def given(cls, predictions: Bools, tp: Any, fn: Any) -> "Cells":
+        """TP and FN fix the other two, since the predictions are known."""
+        flagged = predictions.sum()
+        return cls(tp, flagged - tp, fn, len(predictions) - flagged - fn)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CellMetric(Metric):
+    formula: Callable[..., Any]
+
+    def of_cells(self, cells: Cells) -> Floats:
+        with np.errstate(all="ignore"):
+            values = np.asarray(self.formula(**cells._asdict()), dtype=float)
+        values = np.where(np.isfinite(values), values.clip(self.low, self.high), np.nan)
+        return np.broadcast_to(values, np.shape(sum(cells)))
+
+    def of(self, rows: Rows, terms: Floats, weights: Floats) -> float:
+        return float(self.of_cells(Cells.tally(rows.predictions, terms[:, 0], weights)))
+
+    def gradient(self, rows: Rows, terms: Floats) -> Floats:
+        """By differences over one label, which stay finite where a cell is nearly empty."""
+        tp, fp, fn, tn = Cells.tally(rows.predictions, terms[:, 0], np.ones(len(rows)))
+        hits = np.array([0, 0, -min(tp, 0.5), min(fp, 0.5)])
+        misses = np.array([-min(fn, 0.5), min(tn, 0.5), 0, 0])
+        values = self.of_cells(Cells(tp + hits, fp - hits, fn + misses, tn - misses))
+        rises, steps = (ends[1::2] - ends[::2] for ends in (values, hits + misses))
+        slopes = np.divide(rises, steps, out=np.zeros(2), where=(steps > 0) & ~np.isnan(rises))
+        return np.where(rows.predictions, slopes[1], slopes[0])[:, None]
+
+
+def _accuracy(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
+    return (tp + tn) / (tp + fp + fn + tn)
+
+
+def _f1(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
+    return 2 * tp / (2 * tp + fp + fn)
+
+
+def _precision(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
+    return tp / (tp + fp)
+
+
+def _recall(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
+    return tp / (tp + fn)
+
+
+def _specificity(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
+    return tn / (tn + fp)
+
+
+def _balanced_accuracy(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
+    return (tp / (tp + fn) + tn / (tn + fp)) / 2
+
+
+def _mcc(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
+    return (tp * tn - fp * fn) / np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
+
+
+def _cell(which: str, **cells: Floats) -> Floats:
+    return cells[which]
+
+
+ONE_CLASS = "the rows are all of one class"
+ONE_SIDED = "the labels or predictions are all of one class"
+
+ACCURACY = CellMetric(name="accuracy", formula=_accuracy)
+F1 = CellMetric(name="f1", formula=_f1, undefined_when="no row is positive or predicted positive")
+PRECISION = CellMetric(name="precision", formula=_precision, undefined_when="no row is predicted positive")
+RECALL = CellMetric(name="recall", formula=_recall, undefined_when="no row is positive")
+SPECIFICITY = CellMetric(name="specificity", formula=_specificity, undefined_when="no row is negative")
+BALANCED_ACCURACY = CellMetric(name="balanced_accuracy", formula=_balanced_accuracy, undefined_when=ONE_CLASS)
+MCC = CellMetric(name="mcc", formula=_mcc, low=-1, undefined_when=ONE_SIDED)
+COUNTS = [
+    CellMetric(
+        name=name,
+        formula=partial(_cell, cell),
+        high=np.inf,
+        higher_is_better=cell.startswith("t"),
+        grows_with_rows=True,
+    )
+    for name, cell in zip(
+        ["true_positive", "false_positive", "false_negative", "true_negative"], Cells._fields, strict=True
+    )
+]

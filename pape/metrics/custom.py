@@ -1,0 +1,115 @@
+"""Users' own metrics."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pape.base.arrays import Floats
+from pape.errors import InputError
+from pape.metrics.confusion import CellMetric, Cells
+from pape.metrics.definitions import Metric
+from pape.metrics.payoffs import PayoffMetric, Worth
+from pape.metrics.regression import TERMS, MeanMetric
+
+_ORDINARY_CELLS = np.array([307.0, 101.0, 53.0, 541.0])
+_ORDINARY_MEANS = np.array([0.1, 0.8, 1.1, 0.2, 0.05])
+_MENDED_MISTAKES = np.array([[0, -9, 0, 9], [9, 0, -9, 0]])
+
+
+def custom_metric(
+    function: Callable[..., Any], higher_is_better: bool | None = None, name: str | None = None
+) -> Metric:
+    """A metric from a function of `tp, fp, fn, tn`, or of any of `bias, mae, mse, mape, msle`.
+
+    Unless `higher_is_better` says, the direction is found by trying the function on a better model.
+
+    >>> custom_metric(lambda tp, fp, fn, tn: fp / (fp + tn)).higher_is_better
+    False
+    """
+    name = name or getattr(function, "__name__", "custom").strip("<>")
+    signature, unbounded = inspect.signature(function), {"low": -np.inf, "high": np.inf}
+    metric: Metric
+    if _takes(signature, Cells._fields):
+        metric = CellMetric(name=name, formula=partial(_on_arrays, function), **unbounded)  # type: ignore[arg-type]
+        tried = _ORDINARY_CELLS + np.array([np.zeros(4), _ORDINARY_CELLS, *_MENDED_MISTAKES])
+        ordinary, doubled, *better = metric.of_cells(Cells(*tried.T))
+        metric = replace(metric, grows_with_rows=not np.isclose(ordinary, doubled, equal_nan=True))
+    elif (terms := tuple(term for term in TERMS if term in signature.parameters)) and _takes(
+        signature, terms
+    ):
+        columns, formula = tuple(map(TERMS.index, terms)), partial(_by_name, function, terms)
+        metric = MeanMetric(name=name, columns=columns, formula=formula, low=-np.inf)
+        ordinary, *better = (formula(*_ORDINARY_MEANS[list(columns)] * share) for share in (1, 0.9))
+    else:
+        raise InputError(
+            f"The metric {name!r} must take arguments named tp, fp, fn and tn or, for regression, "
+            f"some of {', '.join(TERMS)}."
+        )
+    if higher_is_better is None:
+        gains = (np.array(better) - ordinary).round(12)
+        higher_is_better = not (gains.max() <= 0 and gains.min() < 0)
+    return replace(metric, higher_is_better=higher_is_better)
+
+
+def _takes(signature: inspect.Signature, names: tuple[str, ...]) -> bool:
+    try:
+        signature.bind(**dict.fromkeys(names))
+    except TypeError:
+        return False
+    return True
+
+
+def _by_name(function: Callable[..., Any], names: tuple[str, ...], *values: float) -> Any:
+    return function(**dict(zip(names, values, strict=True)))
+
+
+def _on_arrays(function: Callable[..., Any], **cells: Floats) -> Any:
+    def on_one(**one: float) -> float:
+        try:
+            return function(**one)
+        except (ZeroDivisionError, ValueError):
+            return np.nan
+
+    try:
+        values = function(**cells)
+        if np.shape(values) == np.broadcast(*cells.values()).shape:
+            return values
+    except (TypeError, ValueError, ZeroDivisionError):
+        pass  # It is written for single numbers, with `if`, `max` or `math`.
+    return np.vectorize(on_one, otypes=[float])(**cells)
+
+
+def business_value(matrix: Any, *, per_row: bool = False) -> Metric:
+    """The metric that adds up what each outcome is worth; costs are negative.
+
+    `matrix` is laid out like scikit-learn's confusion matrix, with a row for each true class and a column for
+    each predicted one: `[[tn, fp], [fn, tp]]` for two classes.
+
+    >>> float(business_value([[0, -1], [-5, 10]]).of_cells(Cells(tp=3, fp=2, fn=1, tn=4)))
+    23.0
+    """
+    fault = (
+        "business_value needs four finite numbers, as [[tn, fp], [fn, tp]], or a row and a column a class."
+    )
+    try:
+        worth = np.asarray_chkfinite(matrix, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(fault) from error
+    if worth.ndim != 2 or not 2 <= len(worth) == worth.shape[1]:
+        raise InputError(fault)
+    traits: dict[str, Any] = {"low": -np.inf, "high": np.inf, "grows_with_rows": not per_row}
+    if len(worth) > 2:
+        return PayoffMetric(name="business_value", payoffs=Worth(tuple(map(tuple, worth.tolist()))), **traits)
+    (tn, fp), (fn, tp) = worth.tolist()
+    return CellMetric(
+        name="business_value", formula=partial(_payoff, Cells(tp, fp, fn, tn), per_row), **traits
+    )
+
+
+def _payoff(worth: Cells, per_row: bool, **cells: Floats) -> Any:
+    total = sum(getattr(worth, cell) * count for cell, count in cells.items())
+    return total / sum(cells.values()) if per_row else total

@@ -1,0 +1,101 @@
+"""Multiclass metrics. Nearly all are a binary metric of each class against the rest, averaged."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+import numpy as np
+
+from pape.base.arrays import Floats
+from pape.metrics.confusion import ONE_SIDED, CellMetric
+from pape.metrics.definitions import Metric
+from pape.metrics.rows import Rows
+
+Over = Literal["seen", "labelled", "rows"]
+
+
+def described_as(metric: Metric, **changes: Any) -> dict[str, Any]:
+    return {field.name: getattr(metric, field.name) for field in fields(Metric)} | changes
+
+
+@dataclass(frozen=True, kw_only=True)
+class OneClass(Metric):
+    binary: Metric
+    column: int
+
+    def of(self, rows: Rows, terms: Floats, weights: Floats) -> float:
+        return self.binary.of(rows.of_class(self.column), terms[:, self.column, None], weights)
+
+    def gradient(self, rows: Rows, terms: Floats) -> Floats:
+        own = self.binary.gradient(rows.of_class(self.column), terms[:, self.column, None])
+        return own * (np.arange(terms.shape[1]) == self.column)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Averaged(Metric):
+    """`over` the classes that are "seen" as a label or a prediction, those that are "labelled", or the "rows".
+
+    That is scikit-learn's rule. On expected terms, a class counts by its chance of being there.
+    """
+
+    binary: Metric
+    over: Over
+
+    def of(self, rows: Rows, terms: Floats, weights: Floats) -> float:
+        values, shares = self._by_class(rows, terms, weights)
+        return float(np.clip(values @ shares / shares.sum(), self.low, self.high)) if shares.any() else np.nan
+
+    def gradient(self, rows: Rows, terms: Floats) -> Floats:
+        values, shares = self._by_class(rows, terms, np.ones(len(rows)))
+        if not shares.any():
+            return np.zeros(terms.shape)
+        slopes = np.hstack(
+            [self.binary.gradient(rows.of_class(k), p[:, None]) for k, p in enumerate(terms.T)]
+        )
+        if self.over == "rows":
+            share_slopes = (shares > 0) * 1.0
+        else:  # The slope that gives a rare class's coming and going its true variance.
+            share_slopes = np.sqrt(shares * (1 - shares) / np.maximum(terms.sum(axis=0), 1e-12))
+        return (slopes * shares + (values - values @ shares / shares.sum()) * share_slopes) / shares.sum()
+
+    def _by_class(self, rows: Rows, terms: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        values = np.array(
+            [self.binary.of(rows.of_class(k), p[:, None], weights) for k, p in enumerate(terms.T)]
+        )
+        shares = weights @ terms
+        if self.over != "rows":
+            rare = shares < 40 * weights.max()
+            shares = np.ones(len(values))
+            shares[rare] = 1 - np.prod((1 - terms[:, rare]).clip(0) ** weights[:, None], axis=0)
+        if self.over == "seen":
+            shares[np.bincount(rows.predictions, weights, len(values)) > 0] = 1
+        # An undefined rate counts as 0. An undefined ranking is left out.
+        return np.nan_to_num(values), shares * (isinstance(self.binary, CellMetric) | ~np.isnan(values))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Correlation(Metric):
+    """Matthews's coefficient for many classes (Gorodkin, 2004)."""
+
+    def of(self, rows: Rows, terms: Floats, weights: Floats) -> float:
+        shares = weights / weights.sum()
+        labelled, predicted = shares @ terms, np.bincount(rows.predictions, shares, terms.shape[1])
+        hits = shares @ terms[np.arange(len(rows)), rows.predictions]
+        spreads = 1 - labelled @ labelled, 1 - predicted @ predicted
+        if min(spreads) < 1e-12:
+            return np.nan
+        return float(np.clip((hits - labelled @ predicted) / np.sqrt(np.prod(spreads)), -1, 1))
+
+    def gradient(self, rows: Rows, terms: Floats) -> Floats:
+        if np.isnan(value := self.of(rows, terms, np.ones(len(rows)))):
+            return np.zeros(terms.shape)
+        flags = rows.predictions[:, None] == np.arange(terms.shape[1])
+        labelled, predicted = terms.mean(axis=0), flags.mean(axis=0)
+        spreads = 1 - labelled @ labelled, 1 - predicted @ predicted
+        return ((flags - predicted) / np.sqrt(np.prod(spreads)) + value * labelled / spreads[0]) / len(rows)
+
+
+def averaged(binary: Metric, over: Over, name: str) -> Averaged:
+    return Averaged(binary=binary, over=over, **described_as(binary, name=name))
+
+
+MCC = Correlation(name="mcc", low=-1, undefined_when=ONE_SIDED)

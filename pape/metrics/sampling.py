@@ -1,0 +1,48 @@
+"""How much a metric varies between samples of the same rows."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pape.base.arrays import Floats
+from pape.metrics.confusion import CellMetric, Cells
+from pape.metrics.definitions import Metric, evaluate
+from pape.metrics.rows import Rows
+
+_MATRIX_DRAWS, _ROW_DRAWS, _MOST_ROWS = 2_000, 200, 2_048
+
+
+class Sampling:
+    """Samples drawn with replacement. A confusion matrix is drawn directly; other metrics need the rows."""
+
+    def __init__(self, metrics: Sequence[Metric], rows: Rows, terms: Floats) -> None:
+        self._metrics, self._rows, self._terms = metrics, Rows.of(rows.scores, rows.predictions), terms
+        self._drawn: dict[int, pd.DataFrame] = {}
+
+    def values(self, metric: Metric, size: int) -> Floats:
+        """The metric on many samples of `size` rows. NaN where it is undefined."""
+        if isinstance(metric, CellMetric):
+            shares = Cells.tally(self._rows.predictions, self._terms[:, 0], np.ones(len(self._rows)))
+            matrices = np.random.default_rng(0).multinomial(
+                size, np.divide(shares, sum(shares)), _MATRIX_DRAWS
+            )
+            return metric.of_cells(Cells(*matrices.T))
+        # Nearby sizes share their draws, scaled by the square-root law.
+        drawn = min(2 ** round(math.log2(size)), _MOST_ROWS)
+        values = self._on_rows(drawn)[metric.name]
+        scaled = values.mean() + (values - values.mean()) * math.sqrt(drawn / size)
+        return scaled.to_numpy() * (size / drawn if metric.grows_with_rows else 1)
+
+    def standard_error(self, metric: Metric, size: int) -> float:
+        return float(pd.Series(self.values(metric, size)).std())
+
+    def _on_rows(self, size: int) -> pd.DataFrame:
+        if size not in self._drawn:
+            metrics = [metric for metric in self._metrics if not isinstance(metric, CellMetric)]
+            samples = np.random.default_rng(0).integers(len(self._rows), size=(_ROW_DRAWS, size))
+            self._drawn[size] = pd.DataFrame(
+                evaluate(metrics, self._rows.take(rows), self._terms[rows]) for rows in samples
+            )
+        return self._drawn[size]

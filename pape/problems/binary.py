@@ -1,0 +1,172 @@
+"""Two classes, and the probability of the positive one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pape.base.arrays import Bools, Floats
+from pape.base.names import quoted, spelling
+from pape.base.notices import Notice, NoticeKind
+from pape.errors import InputError
+from pape.metrics import confusion, payoffs, ranking
+from pape.metrics.definitions import Metric
+from pape.metrics.rows import Labels, Rows
+from pape.problems import class_names, inputs
+from pape.problems.problem import MIN_REFERENCE_ROWS, Problem
+
+MIN_ROWS_PER_CLASS = 2
+FEW_LABELS = 30
+_INVERTED_AUC = 0.45
+_POSITIVE_WORDS = frozenset({"1", "true", "t", "yes", "y"})
+_NEGATIVE_WORDS = frozenset({"0", "-1", "false", "f", "no", "n"})
+
+_METRICS = [
+    confusion.ACCURACY,
+    confusion.F1,
+    confusion.PRECISION,
+    confusion.RECALL,
+    confusion.SPECIFICITY,
+    confusion.BALANCED_ACCURACY,
+    confusion.MCC,
+    ranking.ROC_AUC,
+    ranking.AVERAGE_PRECISION,
+    payoffs.LOG_LOSS,
+    payoffs.BRIER,
+    *confusion.COUNTS,
+]
+_CATALOGUE = {metric.name: [metric] for metric in _METRICS} | {"confusion_matrix": list(confusion.COUNTS)}
+
+_INVERTED = NoticeKind(
+    "scores_inverted",
+    "The reference AUROC is {area:.2f}, below chance: the scores may be for the negative class. "
+    "Pass 1 - score, or name the other positive label.",
+)
+_CONFIDENCES = NoticeKind(
+    "scores_are_confidences",
+    "Every reference score is at least 0.5, although {share:.0%} of the labels are negative. If the score is the "
+    "confidence in the predicted class, pass the probability of the positive class instead.",
+)
+_FEW = NoticeKind(
+    "few_reference_labels",
+    "The reference has only {rows} rows of its rarer class, too few to trust an estimate.",
+)
+
+
+@dataclass(frozen=True)
+class Binary(Problem):
+    classes: tuple[str, ...] = ("0", "1")
+    """The negative and the positive, in lower case."""
+    threshold: float = 0.5
+    positive_column: int = 1
+    """Of two columns of scores that have no names."""
+
+    name: ClassVar[str] = "binary"
+
+    @classmethod
+    def learn(
+        cls, y: Any, name: str, classes: list[str] | None, positive_label: Any, threshold: float | None
+    ) -> "Binary":
+        found = [word.casefold() for word in class_names.classes_in(y, name, most=2)]
+        if len(set(found)) != 2:
+            raise InputError(
+                f"{name} must hold exactly two classes, but holds {len(set(found))}: {quoted(found, 6)}. "
+                "Use a reference with both outcomes of a binary label."
+            )
+        columns = [word.casefold() for word in classes or found]
+        if sorted(columns) != sorted(found):
+            raise InputError(f"classes is {classes}, but {name} holds {found}.")
+        if positive_label is not None:
+            positive = spelling(positive_label).strip().casefold()
+            if positive not in found:
+                raise InputError(
+                    f"The positive label {positive_label!r} is not in {name}, which holds {found}."
+                )
+        elif _POSITIVE_WORDS.intersection(found) and _NEGATIVE_WORDS.intersection(found):
+            (positive,) = _POSITIVE_WORDS.intersection(found)
+        else:
+            raise InputError(
+                f"{name} holds {found}. Name the class that the scores are the probability of, "
+                "with positive_label= or --positive-label."
+            )
+        if threshold is not None:
+            inputs.require_share(threshold, "threshold", 0.3)
+        return cls((found[1 - found.index(positive)], positive), threshold or 0.5, columns.index(positive))
+
+    def read_scores(self, values: Any, name: str = "scores") -> Floats:
+        """From the positive class's column, or from both columns of `predict_proba`."""
+        name, array = inputs.described(values, name), np.asarray(values)
+        if array.ndim == 2 and array.shape[1] > 2:
+            raise InputError(f"{name} has {array.shape[1]} columns, but the problem is binary.")
+        if array.ndim != 2 or array.shape[1] < 2:
+            return inputs.read_probabilities(array, name)
+        columns = [inputs.read_probabilities(column, name) for column in array.T]
+        far_from_one = np.abs(columns[0] + columns[1] - 1) > 0.011
+        inputs.refuse(
+            far_from_one, name, "pairs that do not sum to 1", "Pass the positive class's probability alone."
+        )
+        named = class_names.named_by(inputs.column_names(values), self.classes)
+        return columns[named.index(self.classes[1]) if named else self.positive_column]
+
+    def read_labels(self, values: Any, name: str = "y", new_classes: bool = False) -> Bools:
+        name = inputs.described(values, name)
+        codes, words = inputs.read_words(values, name)
+        words, (negative, positive) = [word.casefold() for word in words], self.classes
+        positives, negatives = {positive}, {negative}
+        if positive in _POSITIVE_WORDS and negative in _NEGATIVE_WORDS:
+            positives |= _POSITIVE_WORDS
+            # -1 beside 0 is a third class, such as "unknown", and not another spelling.
+            negatives |= _NEGATIVE_WORDS - ({"-1"} if "0" in {*words, negative} else set())
+        unknown = np.array([word not in positives | negatives for word in words], dtype=bool)
+        inputs.refuse(
+            unknown[codes], name, f"neither {negative!r} nor {positive!r}", "Spell them as the labels."
+        )
+        return np.array([word in positives for word in words], dtype=bool)[codes]
+
+    def _implied_by(self, scores: Floats) -> Bools:
+        return scores > self.threshold
+
+    def departs_from_scores(self, rows: Rows) -> bool:
+        return bool(
+            np.any((rows.predictions != self._implied_by(rows.scores)) & (rows.scores != self.threshold))
+        )
+
+    def terms(self, rows: Rows, labels: Labels) -> Floats:
+        return np.asarray(labels, dtype=float)[:, None]
+
+    def require_usable(self, labels: Labels) -> None:
+        rarer = _rarer(labels)
+        if len(labels) < MIN_REFERENCE_ROWS or rarer < MIN_ROWS_PER_CLASS:
+            raise InputError(
+                f"The reference has too few rows: {len(labels)}, with {rarer} in the rarer class. "
+                f"Use at least {MIN_REFERENCE_ROWS}, with {MIN_ROWS_PER_CLASS} of each class; thousands are better."
+            )
+
+    def reference_notices(self, rows: Rows, labels: Labels) -> list[Notice]:
+        notices, negative_share = [], 1 - float(labels.mean())
+        area = self.realized([ranking.ROC_AUC], rows, labels)["roc_auc"]
+        flags_negatives = np.any(
+            ~rows.predictions & (rows.scores > rows.scores[rows.predictions].min(initial=1))
+        )
+        if rows.scores.min() >= 0.5 and (flags_negatives or negative_share > 1.1 - rows.scores.mean()):
+            notices.append(_CONFIDENCES(share=negative_share))
+        elif area < _INVERTED_AUC:
+            notices.append(_INVERTED(area=area))
+        return [*notices, _FEW(rows=_rarer(labels))] if _rarer(labels) < FEW_LABELS else notices
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {}
+
+    def _catalogue(self) -> Mapping[str, Sequence[Metric]]:
+        return _CATALOGUE
+
+    def _adopt(self, metric: Metric) -> Metric | None:
+        if isinstance(metric, payoffs.PayoffMetric):
+            return None if isinstance(metric.payoffs, payoffs.Worth) else metric
+        return metric if isinstance(metric, confusion.CellMetric | ranking.RankMetric) else None
+
+
+def _rarer(labels: Labels) -> int:
+    return int(min(labels.sum(), len(labels) - labels.sum()))

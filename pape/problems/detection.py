@@ -1,0 +1,90 @@
+"""Which problem a reference poses."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from pape.base.names import fold, quoted, spelling, suggestion
+from pape.errors import InputError
+from pape.problems import class_names, inputs
+from pape.problems.binary import Binary
+from pape.problems.multiclass import Multiclass
+from pape.problems.problem import Problem
+from pape.problems.regression import Regression
+
+_KINDS: dict[str, type[Problem]] = {kind.name: kind for kind in (Binary, Multiclass, Regression)}
+_SETTINGS = {
+    "binary": ("classes", "positive_label", "threshold"),
+    "multiclass": ("classes",),
+    "regression": (),
+}
+
+
+def detect_problem(
+    y: Any,
+    scores: Any,
+    problem: str | None = None,
+    classes: Iterable[Any] | None = None,
+    positive_label: Any = None,
+    threshold: float | None = None,
+    name: str = "y",
+) -> Problem:
+    """Three or more columns of scores mean multiclass. Regression is never guessed. `name` is that of `y`."""
+    name, width = inputs.described(y, name), np.shape(scores)[1] if np.ndim(scores) == 2 else 1
+    kind = _guess(y, name, width) if problem is None else fold(str(problem))
+    if kind not in _KINDS:
+        raise InputError(f"Unknown problem {problem!r}. {suggestion(str(problem), list(_KINDS))}")
+    for setting, value in [
+        ("classes", classes),
+        ("positive_label", positive_label),
+        ("threshold", threshold),
+    ]:
+        if value is not None and setting not in _SETTINGS[kind]:
+            raise InputError(f"{setting} does not apply to a {kind} problem. Leave it out.")
+    if classes is not None and (isinstance(classes, str) or not isinstance(classes, Iterable)):
+        raise InputError(f"classes must be a list, in the order of the score columns, not {classes!r}.")
+    words = None if classes is None else [spelling(value).strip() for value in classes]
+    if kind == "binary":
+        return Binary.learn(y, name, words, positive_label, threshold)
+    if kind == "regression":
+        return Regression()
+    if width < 2:
+        raise InputError(
+            "A multiclass problem needs a column of scores for each class, but there is only one."
+        )
+    return Multiclass.learn(y, name, scores, words)
+
+
+def _guess(y: Any, name: str, width: int) -> str:
+    if width > 2:
+        return "multiclass"
+    found = class_names.classes_in(y, name, most=2)
+    if len(found) <= 2:
+        return "binary"
+    codes, words = inputs.read_words(y, name)
+    first, second, third = np.argsort(-np.bincount(codes), kind="stable")[:3]
+    row = int(np.argmax(codes == third))
+    error = inputs.RowsError(
+        f"{name} must hold exactly two classes to go with one score, but holds {len(found):,}: besides "
+        f"{quoted([words[first], words[second]])}, there is {quoted([words[third]])} at row {row} (counting from 0). "
+        "Correct a stray label. For a multiclass model, pass a score for each class. For regression, "
+        "set problem='regression' or --problem regression."
+    )
+    error.first_row = row
+    raise error
+
+
+def coded_problem(name: str, n_classes: int = 0) -> Problem:
+    """For data that is coded already."""
+    if name != "multiclass":
+        return _KINDS[name]()
+    return Multiclass(tuple(map(str, range(n_classes))), tuple(range(n_classes)))
+
+
+def problem_from_json(stored: Mapping[str, Any]) -> Problem:
+    """The inverse of `Problem.to_json`."""
+    fields: dict[str, Any] = {
+        key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
+    }
+    return _KINDS[fields.pop("name")](**fields)

@@ -1,0 +1,236 @@
+"""Several classes, and a probability for each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from pape.base.arrays import Floats, Ints
+from pape.base.names import quoted
+from pape.base.notices import Notice, NoticeKind
+from pape.errors import InputError
+from pape.metrics import confusion, payoffs, ranking
+from pape.metrics.definitions import Metric
+from pape.metrics.multiclass import MCC, OneClass, averaged, described_as
+from pape.metrics.regression import LossMetric
+from pape.metrics.rows import Labels, Rows, widened
+from pape.problems import class_names, inputs
+from pape.problems.binary import FEW_LABELS
+from pape.problems.problem import Problem
+
+MAX_CLASSES = 200
+
+_RATES = [confusion.F1, confusion.PRECISION, confusion.RECALL, confusion.SPECIFICITY]
+_RANKINGS = [ranking.ROC_AUC, ranking.AVERAGE_PRECISION]
+_BY_CLASS: list[Metric] = [*_RATES, *_RANKINGS]
+_METRICS = [
+    payoffs.ACCURACY,
+    *(averaged(metric, "seen", metric.name) for metric in _RATES),
+    *(averaged(metric, "labelled", metric.name) for metric in _RANKINGS),
+    averaged(confusion.RECALL, "labelled", "balanced_accuracy"),
+    MCC,
+    payoffs.LOG_LOSS,
+    replace(payoffs.BRIER, high=2),
+]
+
+_MISORDERED = NoticeKind(
+    "score_columns_misordered",
+    "The reference accuracy is {accuracy:.2f}, but would be {reordered:.2f} with the score columns in another order. "
+    "They were read as {classes}. Name the columns, or give their order with classes= or --classes.",
+)
+_UNSCORED = NoticeKind(
+    "class_without_scores",
+    "The model has no scores for {classes}, so its {rows:,} reference rows count as errors of the model.",
+)
+_FEW = NoticeKind(
+    "few_rows_of_class",
+    f"The reference has under {FEW_LABELS} rows of {{classes}}, so their own metrics are rough. A macro average is "
+    "over the classes that a chunk holds or predicts, out of {every}.",
+    "note",
+)
+_UNPREDICTED = NoticeKind(
+    "class_never_predicted",
+    "The model never predicts {classes} on the reference. Wherever such a class occurs, it counts as 0 in the macro "
+    "average of precision, recall and F1, which is over {every}.",
+    "note",
+)
+
+
+@dataclass(frozen=True)
+class Multiclass(Problem):
+    """Classes that the model has no scores for come last, and get columns of zeros."""
+
+    order: tuple[int, ...] = ()
+    """The class of each column of scores, where they have no names."""
+    columns: tuple[str, ...] = ()
+    """The names that the reference's columns had, if any."""
+
+    name: ClassVar[str] = "multiclass"
+
+    @classmethod
+    def learn(cls, y: Any, name: str, scores: Any, classes: list[str] | None) -> "Multiclass":
+        count, columns = np.shape(scores)[1], inputs.column_names(scores)
+        _require_few(count, "The scores have")
+        found = class_names.classes_in(y, name, most=count)
+        _require_few(len(found), f"{name} holds")
+        if classes and not len(classes) == len(set(classes)) == count:
+            raise InputError(
+                f"classes must name the {count} score columns once each, but is {quoted(classes)}."
+            )
+        scored = class_names.named_by(columns, classes or found) or classes or _unnamed(found, y, scores)
+        coded = classes or class_names.in_number_order(sorted(scored))
+        if sorted(scored) != sorted(coded):
+            raise InputError(
+                f"The score columns are named for {quoted(scored)}, but classes is {quoted(coded)}."
+            )
+        unscored = [
+            word for word, place in zip(found, class_names.places(found, coded), strict=True) if place is None
+        ]
+        if len(unscored) == len(found):
+            raise InputError(
+                f"{name} holds {quoted(found)}, but the classes are {quoted(coded)}. Spell them alike."
+            )
+        return cls((*coded, *unscored), tuple(map(coded.index, scored)), tuple(columns or ()))
+
+    def read_scores(self, values: Any, name: str = "scores") -> Floats:
+        array, count = np.asarray(values), len(self.order)
+        if array.ndim != 2 or array.shape[1] != count:
+            raise InputError(
+                f"{name} must have {count} columns, as in the reference, but has shape {array.shape}."
+            )
+        scores = np.zeros((len(array), len(self.classes)), order="F")
+        for place, column in zip(self._places(inputs.column_names(values), name), array.T, strict=True):
+            scores[:, place] = inputs.read_probabilities(column, f"{name} for {self.classes[place]!r}")
+        far_from_one = np.abs(scores.sum(axis=1) - 1) > min(
+            0.006 * count + 0.01, 0.3
+        )  # rounded to two places
+        remedy = "Pass a probability for every class, as predict_proba gives them."
+        inputs.refuse(far_from_one, name, "rows that do not sum to 1", remedy)
+        return scores
+
+    def _places(self, columns: list[str] | None, name: str) -> Sequence[int]:
+        if columns and sorted(columns) == sorted(self.columns):
+            return [self.order[self.columns.index(column)] for column in columns]
+        scored = self.classes[: len(self.order)]
+        if not (named := class_names.named_by(columns, scored)):
+            return self.order
+        if sorted(named) != sorted(scored):
+            raise InputError(
+                f"{name} has columns for {quoted(named)}, but the reference for {quoted(scored)}."
+            )
+        return [scored.index(word) for word in named]
+
+    def read_labels(self, values: Any, name: str = "y", new_classes: bool = False) -> Ints:
+        name = inputs.described(values, name)
+        codes, words = inputs.read_words(values, name)
+        places = class_names.places(words, self.classes)
+        new = sorted({word for word, place in zip(words, places, strict=True) if place is None})
+        _require_few(len(new), f"{name} holds, besides the reference's,")
+        coded = [
+            len(self.classes) + new.index(w) if p is None else p for w, p in zip(words, places, strict=True)
+        ]
+        labels = np.array(coded, dtype=int)[codes]
+        if not new_classes:
+            fault = f"of an unknown class, such as {quoted(new, 1)}"
+            inputs.refuse(
+                labels >= len(self.classes), name, fault, f"The classes are {quoted(self.classes)}."
+            )
+        return labels
+
+    def _implied_by(self, scores: Floats) -> Ints:
+        return scores.argmax(axis=1)
+
+    def departs_from_scores(self, rows: Rows) -> bool:
+        return bool(np.any(rows.scores[np.arange(len(rows)), rows.predictions] < rows.leading_scores))
+
+    def terms(self, rows: Rows, labels: Labels) -> Floats:
+        width = max(len(self.classes), int(labels.max(initial=0)) + 1)
+        return (np.arange(width)[:, None] == labels).T.astype(float)
+
+    def require_usable(self, labels: Labels) -> None:
+        super().require_usable(labels)
+        if labels.min() == labels.max():
+            raise InputError("The reference's labels are all of one class. Use a reference with several.")
+
+    def reference_notices(self, rows: Rows, labels: Labels) -> list[Notice]:
+        count, names, every = len(self.classes), np.array(self.classes), quoted(self.classes)
+        matrix = np.bincount(labels.astype(int) * count + rows.predictions, minlength=count**2).reshape(
+            count, -1
+        )
+        labelled, predicted = matrix.sum(axis=1), matrix.sum(axis=0)
+        unscored = ~widened(rows.scores, count).any(axis=0) & (labelled > 0)
+        accuracy, reordered = matrix.trace(), matrix[linear_sum_assignment(matrix, maximize=True)].sum()
+        notices = []
+        if reordered - accuracy > max(0.05 * len(rows), 3 * np.sqrt(len(rows) * count) / 2):
+            as_read = quoted(names[list(self.order)])
+            notices.append(
+                _MISORDERED(accuracy=accuracy / len(rows), reordered=reordered / len(rows), classes=as_read)
+            )
+        if unscored.any():
+            notices.append(_UNSCORED(classes=quoted(names[unscored]), rows=int(labelled[unscored].sum())))
+        for kind, which in [(_FEW, labelled < FEW_LABELS), (_UNPREDICTED, (predicted == 0) & (labelled > 0))]:
+            if which.any():
+                notices.append(kind(classes=quoted(names[which]), every=every))
+        return notices
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"problem": self.name, "classes": list(range(len(self.classes)))}
+
+    def _catalogue(self) -> Mapping[str, Sequence[Metric]]:
+        metrics: list[Metric] = [
+            *_METRICS,
+            *(
+                OneClass(binary=metric, column=k, **described_as(metric, name=f"{metric.name}_{label}"))
+                for metric, (k, label) in product(_BY_CLASS, enumerate(self.classes))
+            ),
+            *(averaged(metric, "rows", f"{metric.name}_weighted") for metric in _BY_CLASS),
+        ]
+        return {metric.name: [metric] for metric in metrics} | {"confusion_matrix": []}
+
+    def _look_up(self, name: str) -> list[Metric]:
+        if not name.startswith(("confusion_matrix", "true_")):
+            return super()._look_up(name)
+        cells = (
+            (f"true_{true}_pred_{predicted}", i, j)
+            for (i, true), (j, predicted) in product(enumerate(self.classes), repeat=2)
+        )
+        return [
+            payoffs.Count(name=cell, true=i, predicted=j, higher_is_better=i == j)
+            for cell, i, j in cells
+            if name in (cell, "confusion_matrix")
+        ]
+
+    def _choices(self) -> str:
+        plain = ", ".join(metric.name for metric in _METRICS)
+        return f"{plain}, confusion_matrix, and variants such as f1_weighted and f1_{self.classes[0]}"
+
+    def _adopt(self, metric: Metric) -> Metric | None:
+        if isinstance(metric, confusion.CellMetric):
+            return None if metric.name == "business_value" else averaged(metric, "seen", metric.name)
+        worth = getattr(metric, "payoffs", None)
+        if isinstance(worth, payoffs.Worth) and not len(self.order) <= len(worth.matrix) <= len(self.classes):
+            return None
+        return None if isinstance(metric, LossMetric) else metric
+
+
+def _unnamed(found: list[str], y: Any, scores: Any) -> list[str]:
+    count = np.shape(scores)[1]
+    if len(found) == count:
+        columns = [inputs.read_probabilities(column, "scores") for column in np.asarray(scores).T]
+        return class_names.best_order(found, y, np.column_stack(columns))
+    numbered = list(map(str, range(count)))
+    if "0" in found and set(found) <= set(numbered):
+        return numbered
+    raise InputError(
+        f"The scores have {count} columns, but the labels have {len(found)} classes: {quoted(found)}. "
+        "Name each column's class, with classes= or --classes."
+    )
+
+
+def _require_few(count: int, subject: str) -> None:
+    if count > MAX_CLASSES:
+        raise InputError(f"{subject} {count:,} classes, but the limit is {MAX_CLASSES}. Merge the rare ones.")

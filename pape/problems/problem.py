@@ -1,0 +1,137 @@
+"""What the rest of the library may ask of a problem."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from pape.base.arrays import Floats
+from pape.base.names import nearest
+from pape.base.notices import Notice
+from pape.errors import InputError
+from pape.metrics.custom import custom_metric
+from pape.metrics.definitions import Metric, MetricSpecs, evaluate
+from pape.metrics.rows import Labels, Rows
+from pape.problems.inputs import require_length
+
+MIN_REFERENCE_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Reads labels and outputs into coded arrays, turns labels into terms, and names the metrics."""
+
+    classes: tuple[str, ...] = ()
+
+    name: ClassVar[str]
+    family: ClassVar[Literal["classes", "losses"]] = "classes"
+    """What a row's terms are, and so which models can predict them."""
+    default_metrics: ClassVar[tuple[str, ...]] = ("accuracy", "f1", "roc_auc")
+
+    def read_scores(self, values: Any, name: str = "scores") -> Floats:
+        raise NotImplementedError
+
+    def read_labels(self, values: Any, name: str = "y", new_classes: bool = False) -> Labels:
+        """With `new_classes`, a multiclass label that the reference lacks gets a code after the others."""
+        raise NotImplementedError
+
+    def read_predictions(self, values: Any, scores: Floats) -> Labels:
+        """The model's own predictions or, where there are none, those that its scores imply."""
+        if values is None:
+            return self._implied_by(scores)
+        predictions = self.read_labels(values, "predictions")
+        require_length(predictions, "predictions", len(scores))
+        return predictions
+
+    def _implied_by(self, scores: Floats) -> Labels:
+        raise NotImplementedError
+
+    def departs_from_scores(self, rows: Rows) -> bool:
+        """Whether the predictions differ from those that the scores imply, other than at ties."""
+        return False
+
+    def spell(self, labels: Labels) -> np.ndarray:
+        return np.array([*self.classes, "a new class"], dtype=object).take(labels.astype(int), mode="clip")
+
+    def rows(self, scores: Floats, predictions: Labels, features: Floats | None = None) -> Rows:
+        """From arrays that are coded already, whatever type they were stored in."""
+        coded = np.asarray(predictions, dtype=self._implied_by(scores[:1]).dtype)
+        return Rows.of(scores, coded) if features is None else Rows(scores, coded, features)
+
+    def terms(self, rows: Rows, labels: Labels) -> Floats:
+        raise NotImplementedError
+
+    def realized(
+        self, metrics: Sequence[Metric], rows: Rows, labels: Labels, weights: Floats | None = None
+    ) -> dict[str, float]:
+        return evaluate(metrics, rows, self.terms(rows, labels), weights)
+
+    def require_usable(self, labels: Labels) -> None:
+        if len(labels) < MIN_REFERENCE_ROWS:
+            raise InputError(
+                f"The reference has too few rows: {len(labels)}. "
+                f"Use at least {MIN_REFERENCE_ROWS}; thousands are better."
+            )
+
+    def reference_notices(self, rows: Rows, labels: Labels) -> list[Notice]:
+        return []
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """For an estimator that will be given coded arrays."""
+        return {"problem": self.name}
+
+    def to_json(self) -> dict[str, Any]:
+        return {"name": self.name, **asdict(self)}
+
+    @property
+    def metric_names(self) -> tuple[str, ...]:
+        return tuple(self._catalogue())
+
+    def metrics(self, specs: MetricSpecs | None = None) -> list[Metric]:
+        """Metrics from names and functions, or from a mapping that names them."""
+        specs = self.default_metrics if specs is None else specs
+        if isinstance(specs, Mapping):
+            metrics = [replace(one, name=name) for name, spec in specs.items() for one in self._resolve(spec)]
+        elif isinstance(specs, Iterable) and not isinstance(specs, str):
+            metrics = list(dict.fromkeys(one for spec in specs for one in self._resolve(spec)))
+        else:
+            metrics = self._resolve(specs)
+        names = [metric.name for metric in metrics]
+        if not names or len(set(names)) < len(names):
+            raise InputError(
+                f"metrics needs one or more distinct names, but has {names}. A dict can name them."
+            )
+        return metrics
+
+    def _resolve(self, spec: Any) -> list[Metric]:
+        if isinstance(spec, Metric) or callable(spec):
+            metric = spec if isinstance(spec, Metric) else custom_metric(spec)
+            if (adopted := self._adopt(metric)) is None:
+                count = f" with {len(self.classes)} classes" if self.classes else ""
+                raise InputError(f"The metric {metric.name!r} does not fit a {self.name} problem{count}.")
+            return [adopted]
+        if spec == "business_value" and self.classes:
+            raise InputError(
+                "business_value needs its matrix: pass pape.business_value([[tn, fp], [fn, tp]]), or --value-matrix."
+            )
+        if not isinstance(spec, str) or not (found := self._look_up(spec)):
+            raise InputError(
+                f"Unknown metric {spec!r} for a {self.name} problem. {nearest(str(spec), self.metric_names)} "
+                f"Choose from: {self._choices()}.".replace("  ", " ")
+            )
+        return found
+
+    def _catalogue(self) -> Mapping[str, Sequence[Metric]]:
+        raise NotImplementedError
+
+    def _look_up(self, name: str) -> list[Metric]:
+        return list(self._catalogue().get(name, []))
+
+    def _choices(self) -> str:
+        return ", ".join(self.metric_names)
+
+    def _adopt(self, metric: Metric) -> Metric | None:
+        """A user's own metric, in the form that fits this problem, if it has one."""
+        raise NotImplementedError
