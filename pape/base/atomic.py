@@ -1,9 +1,16 @@
 """Files that appear whole or not at all."""
 
+import errno
+import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from pape.errors import InputError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -12,7 +19,34 @@ def atomic_path(destination: Path) -> Iterator[Path]:
     destination.parent.mkdir(parents=True, exist_ok=True)
     scratch = destination.with_name(f".partial-{uuid.uuid4().hex}{destination.suffix}")
     try:
-        yield scratch
-        scratch.replace(destination)
+        with naming(destination, scratch):
+            yield scratch
+            scratch.replace(destination)
     finally:
-        scratch.unlink(missing_ok=True)
+        if scratch.exists():
+            scratch.unlink()
+
+
+@contextmanager
+def naming(path: Path, stand_in: Path | None = None) -> Iterator[None]:
+    """Make a failed write name `path`. On a full disk, the system names no file."""
+    try:
+        yield
+    except OSError as error:
+        is_unnamed = error.filename is None and error.errno in _NO_ROOM
+        if error.errno and (is_unnamed or (stand_in and str(error.filename) == str(stand_in))):
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+        raise
+
+
+def require_writable(path: Path, folder: bool = False) -> None:
+    """Refuse, before the work, a file or folder that could not be written after it. Leaves nothing behind."""
+    if path.exists() and path.is_dir() != folder:
+        raise InputError(f"Cannot write {path}: it is {'a file, not a folder' if folder else 'a folder'}.")
+    start = path.absolute() if folder else path.absolute().parent
+    nearest = next(place for place in [start, *start.parents] if os.path.lexists(place))
+    try:
+        with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
+            probe.write(b"\0")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror} ({nearest}).") from error

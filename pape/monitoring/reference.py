@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from pape.base.names import fold, nearest, quoted
+from pape.base.names import fold, level, nearest, quoted
 from pape.errors import InputError
 from pape.estimators.estimator import reference_warnings
 from pape.metrics.rows import Rows
@@ -16,7 +16,7 @@ from pape.tables import capacity
 from pape.tables.column_kinds import is_categorical, looks_like_predictions, reason_to_leave_out
 from pape.tables.sources import open_table
 from pape.tables.table import Table
-from pape.tables.values import level, read_levels, read_text
+from pape.tables.values import read_levels, read_text
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from pape.base.names import nearest, quoted
+from pape.base.names import level, nearest, quoted
 from pape.errors import InputError
 from pape.problems.inputs import LabelCoding, read_scores
 from pape.tables import capacity
@@ -15,7 +15,6 @@ from pape.tables.table import Table
 from pape.tables.times import find_date_format, read_times
 from pape.tables.values import (
     MISSING_WORDS,
-    level,
     parse_numbers,
     point_at,
     read_levels,
@@ -69,7 +68,7 @@ class Schema:
             capacity.refuse_past(capacity.MAX_PRODUCTION_ROWS, count, "production rows", "Split the file.")
             rows = self.clean(piece, table, segment_names)
             if self.timestamp and date_format:
-                rows["time"] = rows["instant"] = read_times(piece[self.timestamp], date_format, table)
+                rows[["time", "instant"]] = read_times(piece[self.timestamp], date_format, table)
             yield rows
 
     def clean(self, piece: pd.DataFrame, table: Table, segment_names: dict[str, str]) -> pd.DataFrame:

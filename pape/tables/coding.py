@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,14 @@ import pyarrow as pa
 from scipy import sparse
 
 from pape.base.arrays import Bools, Floats
-from pape.base.names import spelling
+from pape.base.names import clipped, level, nearest, quoted
 from pape.errors import InputError
+from pape.tables.times import holds_dates, parse_seconds
+from pape.tables.typed import from_arrow, plain_frame
+from pape.tables.values import NUMBER_TYPES, distinct_values, parse_numbers
 
 _LARGEST = 1e30  # infinities become this, which every model accepts
 _FEW_VALUES = 256
-_TRUTH_VALUES = {"True": "1", "False": "0"}
 
 
 def _as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
@@ -28,7 +29,7 @@ def _as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
             "X is a sparse matrix. Pass the columns from before one-hot encoding, or X.toarray()."
         )
     if not isinstance(table, pd.DataFrame | pd.Series) and hasattr(table, "__arrow_c_stream__"):
-        table = pa.table(table).to_pandas()
+        table = from_arrow(pa.table(table))
     try:
         frame = pd.DataFrame(table)
     except (TypeError, ValueError) as error:
@@ -41,41 +42,35 @@ def _as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     names = frame.columns.map(str)
     if names.has_duplicates:
         raise InputError(f"X has more than one column named {names[names.duplicated()][0]!r}. Rename one.")
-    return frame.set_axis(names, axis=1), named
+    return plain_frame(frame).set_axis(names, axis=1).reset_index(drop=True), named
 
 
 def _kind(column: pd.Series) -> str:
     inferred = pd.api.types.infer_dtype(column, skipna=True)
     if column.isna().all():
         return "category"
-    if inferred in {"floating", "integer", "mixed-integer-float", "decimal"}:
+    if inferred in NUMBER_TYPES or inferred.startswith("timedelta"):
         return "number"
-    return "time" if inferred in {"datetime64", "datetime", "date"} else "category"
+    return "time" if inferred != "categorical" and holds_dates(column, only_iso=True) else "category"
 
 
 def _levels(column: pd.Series) -> tuple[np.ndarray, list[str | None]]:
-    """Each row's index into the spelled levels. None, for a missing value, is a level like any other."""
-    codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    words = (None if pd.isna(value) else spelling(value) for value in distinct.tolist())
-    return codes, [word and _TRUTH_VALUES.get(word, word) for word in words]
+    """Each row's index into the levels. None, for a missing value, is a level like any other."""
+    codes, distinct = distinct_values(column)
+    return codes, [level(value) or None for value in distinct] + [None] * bool((codes < 0).any())
 
 
 def _in_order(levels: set[str | None]) -> list[str | None]:
-    return sorted(levels, key=lambda level: (-1, "") if level is None else (len(level), level))
+    return sorted(levels, key=lambda word: (-1, "") if word is None else (len(word), word))
 
 
 def _numbers(column: pd.Series, kind: str) -> Floats:
-    if kind == "time":
-        times = pd.to_datetime(column, errors="coerce", utc=True, format="ISO8601")
-        converted = (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-    else:
-        converted = pd.to_numeric(column, errors="coerce")
-    numbers = converted.to_numpy(dtype=float, na_value=np.nan)
-    lost = np.isnan(numbers) & column.notna().to_numpy()
+    numbers, lost = parse_seconds(column) if kind == "time" else parse_numbers(column, ".")
     if lost.any():
         raise InputError(
-            f"Feature {column.name!r} holds a {kind} in the reference, but {column.iloc[lost.argmax()]!r} "
-            f"at row {lost.argmax()} (counting from 0). Correct it, or list the feature as categorical."
+            f"Feature {column.name!r} holds a {kind} in the reference, but "
+            f"{clipped(column.iloc[lost.argmax()])!r} at row {lost.argmax()} (counting from 0). "
+            "Correct it, or list the feature as categorical."
         )
     return np.clip(numbers, -_LARGEST, _LARGEST)
 
@@ -95,11 +90,6 @@ def _snapped(numbers: Floats, steps: dict[float, float]) -> Floats:
         return numbers
     known = pd.Series(numbers.astype(np.float32), dtype=float).map(steps).to_numpy()
     return np.where(np.isnan(known), numbers, known)
-
-
-def _suggestion(name: str, names: Sequence[str]) -> str:
-    close = get_close_matches(name, names)
-    return f" The nearest names are {close}." if close else ""
 
 
 @dataclass(frozen=True)
@@ -126,11 +116,11 @@ class FeatureCoding:
                 declared.add(names[column])
             else:
                 raise InputError(
-                    f"categorical lists {column!r}, which is not a column of X.{_suggestion(str(column), names)}"
+                    f"categorical lists {column!r}, which is not a column of X. {nearest(str(column), names)}".strip()
                 )
         kinds = tuple("category" if name in declared else _kind(frame[name]) for name in names)
         levels = tuple(
-            {level: code for code, level in enumerate(_in_order(set(_levels(frame[name])[1])))}
+            {word: code for code, word in enumerate(_in_order(set(_levels(frame[name])[1])))}
             if kind == "category"
             else {}
             for name, kind in zip(names, kinds, strict=True)
@@ -152,9 +142,9 @@ class FeatureCoding:
         for index, (name, kind, known) in enumerate(zip(self.names, self.kinds, self.levels, strict=True)):
             if kind == "category":
                 codes, levels = _levels(frame[name])
-                unseen = _in_order({level for level in levels if level not in known})
-                extra = {level: len(known) + offset for offset, level in enumerate(unseen)}
-                matrix[:, index] = np.array([known.get(level, extra.get(level)) for level in levels])[codes]
+                unseen = _in_order({word for word in levels if word not in known})
+                extra = {word: len(known) + offset for offset, word in enumerate(unseen)}
+                matrix[:, index] = np.array([known.get(word, extra.get(word)) for word in levels])[codes]
             else:
                 matrix[:, index] = _snapped(_numbers(frame[name], kind), self.steps[index])
         return matrix
@@ -172,7 +162,7 @@ class FeatureCoding:
         if missing:
             others = [name for name in frame.columns if name not in self.names]
             raise InputError(
-                f"X lacks the features {missing}, which the reference has. "
-                f"Add them, or fit without them.{_suggestion(missing[0], others)}"
+                f"X lacks the features {quoted(missing)}, which the reference has. "
+                f"Add them, or fit without them. {nearest(missing[0], others)}".strip()
             )
         return frame

@@ -1,158 +1,155 @@
-"""CSV and TSV files. DuckDB works out the separator and splits the rows; every cell stays text."""
+"""CSV and TSV files. Every cell stays text, and every row is checked against the header."""
 
-import glob
-from collections.abc import Iterator
-from contextlib import contextmanager
+import csv
+import re
+from collections.abc import Collection, Generator, Iterator
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
-from typing import Literal
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pape.base.names import fold
+from pape.base.names import clipped, fold
 from pape.errors import InputError
-from pape.tables.capacity import MAX_COLUMNS, refuse_past
-from pape.tables.duckdb_connection import bounded_connection
-from pape.tables.table import Table
+from pape.tables.capacity import MAX_CELL_CHARACTERS
+from pape.tables.table import NoRowsError, Table
+from pape.tables.text_files import open_text
 
-COMPRESSIONS: dict[str, Literal["gzip", "zstd", "none"]] = {".gz": "gzip", ".zst": "zstd"}
-SPARE_COLUMNS = 2
+SEPARATORS = ",;\t|"
 ROWS_SEARCHED_FOR_HEADER = 100
-ROWS_SEARCHED_FOR_DECIMAL_MARK = 2_000
+CELLS_SEARCHED_FOR_DECIMAL_MARK = 100_000
 
 
 class DelimitedTable(Table):
-    """The header is the first row that names the score column, whose values also show the decimal mark."""
+    """The header is the first row that names the known column, and the separator is the one that shows it."""
 
     all_text = True
 
-    def __init__(self, path: Path, score: str) -> None:
+    def __init__(self, path: Path, known_column: str) -> None:
         self._path = path
-        self._pattern = glob.escape(str(path.resolve()))
-        self._compression = COMPRESSIONS.get(path.suffix.lower(), "none")
-        # DuckDB prefers the separator that gives most cells, even decimal commas. Then no header
-        # names the score, and the others get a turn. If the name is mistyped, the first is the best guess.
-        for dialect in [{}, {"delim": ";"}, {"delim": "\t"}, {}]:
-            self._separator, self._width = self._sniff(**dialect)
-            refuse_past(MAX_COLUMNS, self._width, f"columns in {path}", "Keep only the model's inputs.")
-            top: pa.RecordBatch = next(self._batches(ROWS_SEARCHED_FOR_DECIMAL_MARK), None)
-            if top is None:
-                raise InputError(f"{path} is empty.")
-            first_rows = top.slice(0, ROWS_SEARCHED_FOR_HEADER).to_pylist()
-            rows = [[(cell or "").strip() for cell in row.values()] for row in first_rows]
-            self._header_row = _find_header(rows, score)
-            if fold(score) in map(fold, rows[self._header_row]):
-                break
-        header = rows[self._header_row]
-        self._named_width = max((place + 1 for place, name in enumerate(header) if name), default=0)
-        names = [name or f"Unnamed: {place}" for place, name in enumerate(header[: self._named_width])]
+        with open_text(path) as text:
+            top = [line[: 2**17] for line in islice(text, ROWS_SEARCHED_FOR_HEADER)]
+        if not "".join(top).strip():
+            raise NoRowsError(f"{path} is empty.")
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+        headers = {mark: _find_header(list(_split(top, mark)), known_column) for mark in SEPARATORS}
+        self._separator = max(headers, key=lambda mark: headers[mark][:2])
+        is_named, width, self._header_row = headers[self._separator]
+        with open_text(path) as text:
+            header = next(islice(_split(text, self._separator), self._header_row, None))
+        names = [name.strip() or f"Unnamed: {place}" for place, name in enumerate(header[: _width(header)])]
         super().__init__(str(path), names, known_rows=None)
-
-        if len(names) == 1 and not self.find(score):
+        if width == 1 and not is_named:
             raise InputError(
-                f"Cannot split {path} into columns: it starts with {names[0][:60]!r}. Separate cells with commas, "
-                "semicolons or tabs, and close every quote."
+                f"Cannot split {path} into columns: it starts with {clipped(names[0])!r}, not a header with "
+                f"{known_column!r}. Separate cells with commas, semicolons or tabs, and close every quote."
             )
-        scores = top.column(names.index(self.require(score))).slice(self._header_row + 1)
-        if pc.any(pc.match_substring_regex(scores, r"^\s*\d?,\d")).as_py():
-            self.decimal_mark = ","
+        if is_named:
+            self.decimal_mark = self._find_decimal_mark(names.index(self.require(known_column)))
 
-    def _read(self, places: list[int]) -> Iterator[pd.DataFrame]:
-        to_skip, position, last_cell = self._header_row + 1, 0, ""
-        for batch in self._batches(self.rows_per_piece):
-            batch, to_skip = batch.slice(min(to_skip, len(batch))), max(to_skip - len(batch), 0)
-            if self._named_width > 1:  # In a file of scores alone, an empty cell is a missing score.
-                batch = batch.filter(_has_text(batch.columns))
-            self._check_lengths(batch, position)
-            position += len(batch)
-            last_cell = batch.column(self._named_width - 1)[-1].as_py() if len(batch) else last_cell
-            yield batch.select(places).to_pandas()
-        if "\n" in last_cell and last_cell.count(self._separator) >= self._named_width - 1:
-            raise InputError(
-                f"Data row {position:,} of {self.name} opens a quote that runs on to the end of the file: "
-                f"{last_cell[:60]!r}. Close or remove the quote."
-            )
+    def read(self, columns: list[str], optional: Collection[str]) -> Iterator[pd.DataFrame]:
+        places, width = [self.columns.index(column) for column in columns], len(self.columns)
+        for cells in self._cells(self.rows_per_piece):
+            starts = np.arange(0, len(cells), width)
+            texts = [pd.arrays.ArrowStringArray(cells.take(starts + place)) for place in places]
+            yield pd.DataFrame(dict(zip(columns, texts, strict=True)), copy=False)
 
-    def _check_lengths(self, batch: pa.RecordBatch, position: int) -> None:
-        too_short = batch.column(self._named_width - 1).is_null().to_numpy(zero_copy_only=False)
-        too_long = _has_text(batch.columns[self._named_width :])
-        if (wrong := too_short | too_long).any():
-            row = int(wrong.argmax())
-            cells = [cell for cell in batch.slice(row, 1).to_pylist()[0].values() if cell is not None]
-            raise InputError(
-                f"Data row {position + row + 1:,} of {self.name} has {'fewer' if too_short[row] else 'more'} "
-                f"cells than the header's {self._named_width}: {self._separator.join(cells)[:80]!r}. "
-                f"Remove or complete the row, and put quotes around values that contain {self._separator!r}."
-            )
+    def _cells(self, rows_at_once: int) -> Generator[pa.Array, None, None]:
+        """The cells of the data rows, one row after another."""
+        with open_text(self._path) as text:
+            rows = self._data_rows(text)
+            position = 0
+            while batch := list(islice(rows, rows_at_once)):
+                cells = pa.array(batch, pa.list_(pa.large_string())).flatten()
+                self._refuse_swallowed_rows(cells, position)
+                position += len(batch)
+                del batch
+                yield cells
 
-    def _sniff(self, **options: object) -> tuple[str, int]:
-        """The separator and the number of columns."""
-        options |= {"compression": self._compression, "quote": '"', "comment": "", "sample_size": 2048}
-        options |= {"all_varchar": True, "null_padding": True, "strict_mode": False, "parallel": False}
-        arguments = ", ".join(f"{name} = ${name}" for name in options)
-        query = f"SELECT Delimiter, len(Columns) FROM sniff_csv($path, {arguments})"
-        with self._connect(MAX_COLUMNS) as connection:
-            return connection.execute(query, {"path": self._pattern, **options}).fetchall()[0]
-
-    def _batches(self, rows: int) -> Iterator[pa.RecordBatch]:
-        """Rows of any length come through, so that title rows can be told from broken ones afterwards.
-
-        An empty cell is "", an absent one is null, and surplus ones land in spare columns.
-        """
-        with self._connect(self._width) as connection:
-            relation = connection.read_csv(
-                self._pattern,
-                compression=self._compression,
-                sep=self._separator,
-                quotechar='"',
-                escapechar='"',
-                columns={f"column{place}": "VARCHAR" for place in range(self._width + SPARE_COLUMNS)},
-                na_values="\x01",
-                null_padding=True,
-                strict_mode=False,
-                auto_detect=False,
-                header=False,
-                parallel=False,
-                hive_partitioning=False,
-                buffer_size=2**22,
-            )
-            with relation.to_arrow_reader(rows) as batches:
-                yield from batches
-
-    @contextmanager
-    def _connect(self, columns: int) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _data_rows(self, lines: Iterator[str]) -> Iterator[list[str]]:
+        width, count = len(self.columns), 0
         try:
-            with bounded_connection(columns) as connection:
-                yield connection
-        except duckdb.OutOfMemoryException as error:
+            for row in islice(_split(lines, self._separator), self._header_row + 1, None):
+                if len(row) != width or not row[0].strip():
+                    filled = _width(row)
+                    if not filled and (width > 1 or not row):  # Among scores alone, "" is a missing score.
+                        continue
+                    if len(row) < width or filled > width:
+                        raise InputError(
+                            f"Data row {count + 1:,} of {self.name} has {'fewer' if len(row) < width else 'more'} "
+                            f"cells than the header's {width}: {clipped(self._separator.join(row), 80)!r}. Remove "
+                            f"or complete the row, close its quotes, and quote values with {self._separator!r}."
+                        )
+                    del row[width:]
+                count += 1
+                yield row
+        except csv.Error as error:
             raise InputError(
-                f"Too many columns in {self._path}, or cells too long: the limit is {MAX_COLUMNS:,} columns."
-            ) from error
-        except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
-            cause = " ".join(str(error).splitlines()[:3])[:300]
-            raise InputError(
-                f"Cannot read {self._path} as a table. Save it as CSV in UTF-8, or as Parquet. ({cause})"
+                f"Data row {count + 1:,} of {self.name} has a cell of over {MAX_CELL_CHARACTERS:,} characters, "
+                "or a quote that is never closed. Shorten the cell, or close the quote."
             ) from error
 
+    def _refuse_swallowed_rows(self, cells: pa.Array, position: int) -> None:
+        """Two stray quotes make one valid cell of all that lies between them. Its lines give it away."""
+        data = np.frombuffer(cells.buffers()[2] or b"", np.uint8)
+        if not ((data == ord("\n")) | (data == ord("\r"))).any():
+            return
+        separator, last = self._separator, len(self.columns) - 1
+        for index in pc.indices_nonzero(pc.match_substring_regex(cells, "[\r\n]")).to_pylist():
+            cell, (row, place) = cells[index].as_py(), divmod(index, last + 1)
+            lines = re.findall("[^\r\n]+", separator * place + cell + separator * (last - place))
+            are_rows = [
+                line.count(separator) >= last >= line.rstrip(separator).count(separator) for line in lines
+            ]
+            is_prose = last and cell.count(separator) == cell.count(separator + " ")
+            if len(lines) > 1 and 2 * sum(are_rows) > len(lines) and not is_prose:
+                raise InputError(
+                    f"In data row {position + row + 1:,} of {self.name}, a quote in column "
+                    f"{clipped(self.columns[place])!r} swallows {len(lines) - 1:,} more rows: {clipped(cell)!r}. "
+                    'Remove it, or write it as standard CSV does: doubled, within quotes, as in "24"" wide".'
+                )
 
-def _find_header(rows: list[list[str]], score: str) -> int:
-    """Without the score column, the first of the fullest rows supplies the names to suggest."""
-    filled = [sum(map(bool, row)) for row in rows]
+    def _find_decimal_mark(self, known_place: int) -> str:
+        """The known column's, or else the one that most cells have. Semicolons stand in for commas for a reason."""
+        width = len(self.columns)
+        with closing(self._cells(CELLS_SEARCHED_FOR_DECIMAL_MARK // max(width, 50))) as batches:
+            cells = next(batches, pa.array([], pa.string()))
+        for sample in (cells[known_place::width], cells):
+            commas, points = _count_decimals(sample, ",", "."), _count_decimals(sample, ".", ",")
+            if commas != points:
+                return "," if commas > points else "."
+        return "," if self._separator == ";" and _count(cells, r"^\s*-?\d+,\d+\s*$") else "."
+
+
+def _split(lines: Iterator[str] | list[str], separator: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _width(row: list[str]) -> int:
+    """The cells up to the last that holds anything."""
+    return next((place for place in range(len(row), 0, -1) if row[place - 1].strip()), 0)
+
+
+def _find_header(rows: list[list[str]], known_column: str) -> tuple[bool, int, int]:
+    """Whether a row names the column; its width; its number. Else the first full row has names to suggest."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    usual = np.quantile([count for count in filled if count] or [0], 0.75, method="higher")
     for number, row in enumerate(rows):
-        if fold(score) in map(fold, row) and 2 * filled[number] > max(filled):
-            return number
-    return next(number for number, count in enumerate(filled) if count >= max(filled) - 1)
+        if 2 * filled[number] > usual and fold(known_column) in map(fold, row):
+            return True, filled[number], number
+    number = next(number for number, count in enumerate(filled) if count >= max(usual - 1, min(usual, 1)))
+    return False, filled[number], number
 
 
-def _has_text(columns: list[pa.Array]) -> np.ndarray:
-    found = np.zeros(len(columns[0]), dtype=bool)
-    for column in columns:
-        found |= pc.not_equal(pc.utf8_trim_whitespace(column.fill_null("")), "").to_numpy(
-            zero_copy_only=False
-        )
-        if found.all():
-            break
-    return found
+def _count_decimals(cells: pa.Array, mark: str, group: str) -> int:
+    """The numbers in which the mark cannot be a separator of thousands."""
+    by_fraction = rf"[\d{group} ]*[{mark}](\d\d?|\d{{4,}})"
+    by_whole = rf"(0?|\d{{4,}}|\d+[{group} ][\d{group} ]+)[{mark}]\d+"
+    return _count(cells, rf"^\s*[+-]?({by_fraction}|{by_whole})([eE][+-]?\d+)?\s*$")
+
+
+def _count(cells: pa.Array, pattern: str) -> int:
+    return pc.sum(pc.match_substring_regex(cells, pattern)).as_py() or 0

@@ -1,40 +1,120 @@
-"""Choosing the reader for what the user handed over."""
+"""One opener for whatever the user hands over: frames, files, patterns, folders, databases, or several."""
 
+import glob
 import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from pape.base.names import clipped
 from pape.errors import InputError
+from pape.tables.addresses import Address, hide_passwords
 from pape.tables.delimited import DelimitedTable
-from pape.tables.table import ArrowTable, PandasTable, ParquetTable, Table
+from pape.tables.folders import find_files, partition_values
+from pape.tables.json_lines import JsonLinesTable
+from pape.tables.stacked import Part, StackedTable
+from pape.tables.table import NoRowsError, Table
+from pape.tables.text_files import open_text
+from pape.tables.typed import ArrowTable, PandasTable, ParquetTable
 
 PARQUET_SUFFIXES = {".parquet", ".pq", ".parq"}
-UNSUPPORTED_SUFFIXES = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".bz2", ".xz", ".pkl", ".pape"}
+UNSUPPORTED_SUFFIXES = {".xlsx", ".xls", ".ods", ".zip", ".xz", ".pkl", ".pape", ".avro", ".orc", ".feather"}
 
 
-def open_table(source: Any, role: str, score: str) -> Table:
-    """Open a path or a data frame as the reference or the production table."""
-    if isinstance(source, str | os.PathLike):
-        return _open_file(Path(source).expanduser(), role, score)
+def open_table(source: Any, role: str, known_column: str) -> Table:
+    """`role` names the table in messages. A text file's header is the row that names `known_column`."""
+    items = list(_expand(source, role))
+    files = [item for item in items if isinstance(item, Path)]
+    constants = dict(zip(files, partition_values(files), strict=True))
+    parts = []
+    for item in items:
+        with suppress(NoRowsError):
+            table = _open_one(item, role, known_column)
+            parts.append(Part(table, constants[item] if isinstance(item, Path) else {}))
+    if not parts:
+        raise NoRowsError(
+            f"The {role} file {describe(source)} is empty." if items else f"No {role} is given."
+        )
+    if len(parts) == 1 and not parts[0].constants:
+        return parts[0].table
+    return StackedTable(describe(source), parts)
+
+
+def describe(source: Any) -> str:
+    """A short name for a source, with no password in it."""
+    if isinstance(source, list | tuple):
+        more = f" and {len(source) - 2:,} more" if len(source) > 2 else ""
+        return ", ".join(map(describe, source[:2])) + more
+    if address := Address.parse(source):
+        return address.name
+    return hide_passwords(str(source)) if isinstance(source, str | os.PathLike) else "a data frame"
+
+
+def files_of(source: Any) -> list[Path]:
+    """The local files that a source would read, a SQLite database included."""
+    if isinstance(source, list | tuple):
+        return [file for item in source for file in files_of(item)]
+    if address := Address.parse(source):
+        is_file = address.url.startswith("sqlite")
+        return [Path(address.url.partition(":///")[2].partition("?")[0])] if is_file else []
+    return find_files(source) if isinstance(source, str | os.PathLike) else []
+
+
+def _expand(source: Any, role: str) -> Iterator[Any]:
+    """Patterns and folders become their files, and a file that is named twice is read once."""
+    seen = set()
+    for item in source if isinstance(source, list | tuple) else [source]:
+        if Address.parse(item) or not isinstance(item, str | os.PathLike):
+            yield item
+            continue
+        files = find_files(item) if str(item) else []
+        if not files:
+            problem = "matches no file" if glob.has_magic(str(item)) else "does not exist"
+            problem = "is a folder with no data in it" if os.path.isdir(item) else problem  # noqa: PTH112
+            raise InputError(f"The {role} file {clipped(describe(item), 300)} {problem}.")
+        for file in files:
+            if file.resolve() not in seen:
+                seen.add(file.resolve())
+                yield file
+
+
+def _open_one(source: Any, role: str, known_column: str) -> Table:
+    if isinstance(source, Path):
+        return _open_file(source, role, known_column)
+    if address := Address.parse(source):
+        from pape.tables.database import DatabaseTable  # SQLAlchemy is optional.
+
+        return DatabaseTable(address)
     if isinstance(source, pd.DataFrame):
         return PandasTable(source, f"the {role} table")
     if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
         return ArrowTable(source, f"the {role} table")
     raise InputError(
-        f"The {role} table must be a path, a pandas or polars DataFrame or an Arrow table, "
+        f"The {role} table must be a path, a database's URL, a pandas or polars DataFrame or an Arrow table, "
         f"not {type(source).__name__}."
     )
 
 
-def _open_file(path: Path, role: str, score: str) -> Table:
+def _open_file(path: Path, role: str, known_column: str) -> Table:
+    """By what the file holds, since tools name their files as they like."""
     if not path.is_file():
-        problem = "is not a regular file" if path.exists() else "does not exist"
-        raise InputError(f"The {role} file {path} {problem}.")
-    if path.stat().st_size == 0:
-        raise InputError(f"The {role} file {path} is empty.")
-    suffix = path.suffix.lower()
-    if suffix in UNSUPPORTED_SUFFIXES:
-        raise InputError(f"The {role} file {path} must be CSV or TSV (plain, .gz or .zst), or Parquet.")
-    return ParquetTable(path) if suffix in PARQUET_SUFFIXES else DelimitedTable(path, score)
+        raise InputError(f"The {role} file {path} is not a regular file. Save the rows to one.")
+    with path.open("rb") as file:
+        start = file.read(16)
+    if not start:
+        raise NoRowsError(f"The {role} file {path} is empty.")
+    if start.startswith(b"PAR1\x15") or path.suffix.lower() in PARQUET_SUFFIXES:
+        return ParquetTable(path)
+    if start.startswith(b"SQLite format 3"):
+        raise InputError(f"{path} is a SQLite database. Name its table, as in sqlite:///{path}#TABLE.")
+    if start.startswith(b"PK\x03\x04") or path.suffix.lower() in UNSUPPORTED_SUFFIXES:
+        raise InputError(
+            f"The {role} file {path} must be CSV, TSV or JSON lines (plain, .gz, .bz2 or .zst), or Parquet."
+        )
+    with open_text(path) as text:
+        is_json = re.match(r'\s*(\[\s*)?{\s*["}]', text.read(100))
+    return JsonLinesTable(path) if is_json else DelimitedTable(path, known_column)

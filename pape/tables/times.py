@@ -1,21 +1,42 @@
-"""Reading a timestamp column without guessing between day and month."""
+"""Reading times without guessing between day and month, in any zone."""
 
 import re
 import warnings
+from typing import Any
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api import types
 from pandas.tseries.api import guess_datetime_format
 
+from pape.base.names import clipped, fold, nearest
 from pape.errors import InputError
 from pape.tables.table import Table
-from pape.tables.values import point_at, read_text
+from pape.tables.values import MISSING_WORDS, parse_numbers, point_at, read_text
 
 ISO = "ISO8601"
-EPOCH_UNITS = {"unix": "s", "unix_ms": "ms"}
-_EPOCH_YEARS = (1971, 2200)  # Seconds taken for milliseconds, or the reverse, fall outside.
+EPOCH_UNITS = {"unix": 1e6, "unix_ms": 1e3, "unix_us": 1.0, "unix_ns": 1e-3}
+"""Microseconds in each."""
+_EPOCH_RANGE = (3.2e13, 7.2e15)  # From 1971 to about 2200. Seconds taken for milliseconds fall outside.
+_ZONE = (
+    r"^(?P<clock>.*(?::\d\d|T\d{4,6})(?:[.,]\d+)?(?: ?[AaPp][Mm])?) ?"
+    r"(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?|[A-Z]\w+/[\w/+-]+)(?: UTC| ?\[.*\])?$"
+)
 _ADVICE = "Give the format with --date-format (date_format=), such as '%d/%m/%Y', 'unix' or 'unix_ms'."
+
+
+def find_timezone(name: Any) -> ZoneInfo:
+    try:
+        return ZoneInfo(str(name))
+    except (KeyError, ValueError, OSError):
+        known = {fold(zone): zone for zone in available_timezones()}
+    if fold(str(name)) in known:
+        return ZoneInfo(known[fold(str(name))])
+    advice = nearest(str(name), list(known.values())) or "Give a name such as Europe/Rome or UTC."
+    raise InputError(f"Unknown time zone {clipped(name)!r}. {advice}")
 
 
 def find_date_format(table: Table, column: str) -> str:
@@ -24,8 +45,10 @@ def find_date_format(table: Table, column: str) -> str:
     ambiguous = None
     for piece in table.pieces([column]):
         if types.is_datetime64_any_dtype(piece[column]):
-            return ISO
-        text = read_text(piece[column]).dropna().drop_duplicates()
+            continue
+        text = _split_zones(read_text(piece[column]).dropna())[0].drop_duplicates()
+        if text.empty:
+            continue
         formats = formats or _possible_formats(text) or [ISO]  # If none fits, `read_times` says so.
         readings = pd.DataFrame({form: _parse(text, form) for form in formats})
         readings = readings.loc[:, readings.count() == readings.count().max()]
@@ -38,46 +61,118 @@ def find_date_format(table: Table, column: str) -> str:
             f"The dates in column {column!r} of {table.name}, such as {ambiguous!r}, could be day first or "
             f"month first. Say which with --date-format (date_format=): {' or '.join(map(repr, formats))}."
         )
-    return formats[0]
+    return formats[0] if formats else ISO
 
 
-def read_times(column: pd.Series, date_format: str, table: Table) -> pd.Series:
-    """Times without a zone: local ones from a typed column, and UTC from text with offsets."""
-    times = column if types.is_datetime64_any_dtype(column) else _parse(read_text(column), date_format)
-    if times.isna().any():
-        expected = "a date" if date_format == ISO else f"a date like {date_format!r}"
-        raise InputError(f"{point_at(column, times.isna().to_numpy(), table)}, not {expected}. {_ADVICE}")
-    return times.dt.tz_localize(None).astype("datetime64[us]")
+def read_times(column: pd.Series, date_format: str, table: Table, timezone: Any = None) -> pd.DataFrame:
+    """`time` as the zone's clocks show it, and `instant` in UTC, which still runs on when they go back.
+
+    The zone is `timezone`, else a typed column's own, else UTC. Times without a zone are taken to be in it.
+    """
+    zone = find_timezone(timezone) if timezone else getattr(column.dtype, "tz", None) or "UTC"
+    times = parse_times(column, date_format, zone)
+    _refuse(column, times.isna().to_numpy(), date_format, table)
+    clocks = {"time": times.dt.tz_convert(zone).dt.tz_localize(None), "instant": times.dt.tz_localize(None)}
+    return pd.DataFrame(clocks)
 
 
-def holds_dates(column: pd.Series) -> bool:
+def read_seconds(column: pd.Series, date_format: str, table: Table) -> np.ndarray:
+    """A feature's dates as numbers. It may have none."""
+    seconds, unreadable = parse_seconds(column, date_format)
+    _refuse(column, unreadable, date_format, table)
+    return seconds
+
+
+def parse_seconds(column: pd.Series, date_format: str = ISO) -> tuple[np.ndarray, np.ndarray]:
+    """Seconds since 1970, and the cells that are neither a time nor missing."""
+    seconds = parse_numbers(parse_times(column, date_format, "UTC"), ".").values
+    unreadable = np.isnan(seconds)
+    words = read_text(column[unreadable]).str.lower().fillna("")
+    unreadable[unreadable.copy()] = ~words.isin([*MISSING_WORDS, "nat"])
+    return seconds, unreadable
+
+
+def parse_times(column: pd.Series, date_format: str, zone: Any) -> pd.Series:
+    """Times in UTC, and NaT for the rest."""
+    if types.is_datetime64_any_dtype(column):
+        return _in_utc(column, zone)
+    if date_format in EPOCH_UNITS:
+        counts = parse_numbers(column, ".").values * EPOCH_UNITS[date_format]
+        counts = np.where((_EPOCH_RANGE[0] < counts) & (counts < _EPOCH_RANGE[1]), counts, np.nan)
+        return _in_utc(pd.Series(counts.astype("datetime64[us]"), column.index), "UTC")
+    text = read_text(column)
+    if re.search("%:?[zZ]|Z|UTC", date_format):
+        return _in_utc(_parse(text, date_format), "UTC")
+    clocks, zones = _split_zones(text)
+    times = _parse(clocks, date_format)
+    if date_format != ISO and times.isna().any():  # One file of several may be written the standard way.
+        times = times.fillna(_parse(clocks.where(clocks.str.match(r"\d{4}-\d\d-\d\d")), ISO))
+    groups = [_in_written_zone(part, name, zone) for name, part in times.groupby(zones.to_numpy(object))]
+    return pd.concat(groups).reindex(column.index) if groups else _in_utc(times, zone)
+
+
+def holds_dates(column: pd.Series, only_iso: bool = False) -> bool:
     if types.is_datetime64_any_dtype(column):
         return True
     if types.is_numeric_dtype(column):
         return False
     sample = read_text(column.dropna().head(200)).dropna()
-    has_three_parts = sample.str.match(r"\w+[-/. ]\w+,?[-/. ]\d\d")
-    return bool(len(sample) and has_three_parts.all() and _possible_formats(sample))
+    sample = sample[~sample.str.lower().isin(MISSING_WORDS)]
+    three_parts = r"\d{4}-\d\d-\d\d" if only_iso else r"\w+[-/. ]\w+,?[-/. ]\d\d"
+    if sample.empty or not sample.str.match(three_parts).all():
+        return False
+    clocks = _split_zones(sample)[0]
+    return any(_parse(clocks, form).notna().mean() > 0.9 for form in _possible_formats(clocks))
+
+
+def _refuse(column: pd.Series, faulty: np.ndarray, date_format: str, table: Table) -> None:
+    if faulty.any():
+        expected = "a date" if date_format == ISO else f"a date like {date_format!r}"
+        raise InputError(f"{point_at(column, faulty, table)}, not {expected}. {_ADVICE}")
+
+
+def _split_zones(text: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """What the clock shows, and the zone or offset that follows it, or ""."""
+    whole = pa.array(text, pa.large_string())
+    found = pc.extract_regex(whole, _ZONE)
+    parts = pc.coalesce(pc.struct_field(found, "clock"), whole), pc.struct_field(found, "zone").fill_null("")
+    clocks, zones = (pd.Series(pd.arrays.ArrowStringArray(part), text.index) for part in parts)
+    return clocks, zones
+
+
+def _in_written_zone(times: pd.Series, written: str, default: Any) -> pd.Series:
+    if not written or "/" in written:
+        return _in_utc(times, find_timezone(written) if written else default)
+    digits = re.sub(r"\D", "", written)
+    offset = pd.Timedelta(hours=int(digits[:2] or 0), minutes=int(digits[2:] or 0)).as_unit("s")
+    return _in_utc(times + offset if "-" in written else times - offset, "UTC")
+
+
+def _in_utc(times: pd.Series, zone: Any) -> pd.Series:
+    """A local time that occurs twice is taken for the first, and one that the clocks skip for an hour later."""
+    times = times.dt.as_unit("us")
+    if times.dt.tz is None:
+        first = np.ones(len(times), dtype=bool)
+        times = times.dt.tz_localize(zone, ambiguous=first, nonexistent=pd.Timedelta(hours=1))
+    return times.dt.tz_convert("UTC")
 
 
 def _possible_formats(text: pd.Series) -> list[str]:
     examples = text.iloc[np.linspace(0, len(text) - 1, min(len(text), 5), dtype=int)]
-    if _parse(examples, ISO).notna().any():
-        return [ISO]
+    examples = examples[examples.str.len() < 60]
     with warnings.catch_warnings(action="ignore"):  # pandas warns when a date contradicts `dayfirst`
-        guesses = {
-            guess_datetime_format(date, dayfirst=first) for date in examples for first in (True, False)
-        }
+        others = examples[_parse(examples, ISO).isna()]
+        guesses = {guess_datetime_format(date, dayfirst=first) for date in others for first in (True, False)}
     formats = {guess for guess in guesses if guess and not re.match("%Y.?%d", guess)}
-    return sorted(formats | {form.replace("%B", "%b") for form in formats})  # "May" is short and long.
+    formats |= {form.replace("%B", "%b") for form in formats}  # "May" is short and long.
+    return sorted(formats) or [ISO] * (len(others) < len(examples))
 
 
 def _parse(text: pd.Series, date_format: str) -> pd.Series:
-    if date_format in EPOCH_UNITS:
-        counts = pd.to_numeric(text, errors="coerce").astype(float)
-        times = pd.to_datetime(counts, unit=EPOCH_UNITS[date_format], utc=True, errors="coerce")
-        return times.where(times.dt.year.between(*_EPOCH_YEARS))
+    """Without a zone. A time that still has an offset is moved to UTC."""
+    text = text.mask(text.isin(["now", "today"]))  # pandas would read the clock.
     try:
-        return pd.to_datetime(text, format=date_format, utc=True, errors="coerce")
-    except ValueError as error:
+        times = pd.to_datetime(text, format=date_format, utc=True, errors="coerce")
+    except (ValueError, re.error) as error:
         raise InputError(f"Cannot use the date format {date_format!r}: {error}") from error
+    return times.dt.tz_localize(None).dt.as_unit("us")

@@ -1,8 +1,9 @@
-"""Turning a column into numbers or levels, so that the same value is the same in any table."""
+"""Turning a column into numbers, text or levels, so that the same value is the same in any table."""
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api import types
 
-from pape.base.names import fold, spelling
+from pape.base.names import clipped, level, spelling
 from pape.errors import InputError
 from pape.tables.table import Table
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?")
-_DECIMAL = re.compile(r"(?P<sign>-?)0*(?P<whole>0|[1-9]\d*)((?P<mark>[.,])(?P<fraction>\d+))?")
+NUMBER_TYPES = {"integer", "floating", "mixed-integer-float", "decimal"}
 
 
 class Numbers(NamedTuple):
@@ -25,14 +26,23 @@ class Numbers(NamedTuple):
 
 
 def parse_numbers(column: pd.Series, decimal_mark: str) -> Numbers:
-    if types.is_datetime64_any_dtype(column):
-        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
-    if types.is_timedelta64_dtype(column):
-        column = column.dt.total_seconds()
-    if types.is_numeric_dtype(column):
-        return Numbers(column.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(column), dtype=bool))
+    """Times and durations become seconds."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        if types.is_datetime64_any_dtype(column):
+            column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
+        kind = types.infer_dtype(column)
+        if kind.startswith("timedelta"):
+            column = pd.to_timedelta(column).dt.total_seconds()
+        if types.is_numeric_dtype(column) or kind in {*NUMBER_TYPES, "boolean"}:
+            return Numbers(column.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(column), dtype=bool))
+        column = read_text(column)
 
-    text = pa.array(column.astype("string[pyarrow]").fillna(""))
+    text = pa.array(column, pa.large_string())
+    if decimal_mark == ".":
+        with suppress(pa.ArrowInvalid):  # Plain numbers are the rule, and ten times as quick to read.
+            values = pc.cast(pc.if_else(pc.equal(text, ""), None, text), pa.float64())
+            return Numbers(values.to_numpy(zero_copy_only=False), np.zeros(len(column), dtype=bool))
+    text = text.fill_null("")
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\N{MINUS SIGN}", "-")
     text = pc.ascii_lower(pc.ascii_trim_whitespace(text))
@@ -57,40 +67,43 @@ def read_numbers(column: pd.Series, table: Table, advice: str) -> np.ndarray:
 
 def read_text(column: pd.Series) -> pd.Series:
     """Each value as the user wrote it, less outer spaces. Empty cells are missing."""
-    return _map_values(column, lambda value: value.strip() if isinstance(value, str) else spelling(value))
+    if isinstance(column.dtype, pd.StringDtype) or types.is_integer_dtype(column):
+        text = pc.utf8_trim_whitespace(pa.array(column).cast(pa.large_string()))
+        return _like(column, pc.if_else(pc.equal(text, ""), None, text))
+    return _map_values(column, lambda value: (value if isinstance(value, str) else spelling(value)).strip())
 
 
 def read_levels(column: pd.Series, decimal_mark: str) -> pd.Series:
     """Each value's level. Empty cells are missing."""
-    return _map_values(column, lambda value: level(str(value), decimal_mark))
+    return _map_values(column, lambda value: level(value, decimal_mark))
 
 
-def level(text: str, decimal_mark: str) -> str:
-    """One text for the ways to save a value: 7, 7.0 and " 07"; "Rome" and "ROME"; True and 1.
-
-    Saved monitors hold these texts, so a change here needs a new version of their format.
-    """
-    text = fold(text)
-    number = _DECIMAL.fullmatch(text)
-    if number and number["mark"] in (None, ".", decimal_mark):
-        fraction = number["fraction"] or ""
-        return number["sign"] + number["whole"] + (f".{fraction}" if fraction.strip("0") else "")
-    return {"true": "1", "false": "0"}.get(text, text)
-
-
-def _map_values(column: pd.Series, spell: Callable[[object], str]) -> pd.Series:
+def distinct_values(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each row's index into the distinct values, or -1 where it is missing."""
     try:
         codes, distinct = pd.factorize(column)
-    except (TypeError, pa.ArrowNotImplementedError) as error:
-        raise InputError(f"Column {column.name!r} holds lists or records, not single values.") from error
-    words = pa.array([spell(value) or None for value in distinct.tolist()], pa.large_string())
-    text = words.take(pa.array(codes, mask=codes < 0))
-    return pd.Series(pd.arrays.ArrowStringArray(text), index=column.index, name=column.name)
+    except TypeError as error:
+        raise InputError(
+            f"Column {clipped(column.name)!r} holds lists or records, not single values. Leave it out."
+        ) from error
+    is_narrow = str(distinct.dtype).lower() == "float32"  # As a Python float, its 0.1 would be 0.10000000149.
+    return codes, list(distinct.to_numpy(np.float32)) if is_narrow else distinct.tolist()
 
 
 def point_at(column: pd.Series, faulty: np.ndarray, table: Table) -> str:
     """The start of a message about the first faulty cell."""
     row = int(faulty.argmax())
     cell = column.iloc[row]
-    content = "nothing" if pd.isna(cell) is True or cell == "" else repr(str(cell)[:60])
-    return f"Column {column.name!r} of {table.name} has {content} in data row {column.index[row] + 1:,}"
+    content = "nothing" if pd.isna(cell) is True or str(cell) == "" else repr(clipped(cell))
+    file, number = table.locate(column.index[row])
+    return f"Column {clipped(column.name)!r} of {file} has {content} in data row {number:,}"
+
+
+def _map_values(column: pd.Series, spell: Callable[[Any], str]) -> pd.Series:
+    codes, distinct = distinct_values(column)
+    words = pa.array([spell(value) or None for value in distinct], pa.large_string())
+    return _like(column, words.take(pa.array(codes, mask=codes < 0)))
+
+
+def _like(column: pd.Series, text: pa.Array) -> pd.Series:
+    return pd.Series(pd.arrays.ArrowStringArray(text), index=column.index, name=column.name)

@@ -11,12 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from monitored_rows import make_rows
 
+from pape.base.names import level
 from pape.errors import InputError
 from pape.monitoring.reference import Columns, read_reference
 from pape.tables import capacity
 from pape.tables import table as tables
 from pape.tables.sources import open_table
-from pape.tables.values import level, parse_numbers
+from pape.tables.values import parse_numbers
 
 ROWS = make_rows(120)
 TEXT = ROWS.to_csv(index=False)

@@ -1,0 +1,117 @@
+"""A table or a query in any database that SQLAlchemy reaches. Rows are streamed, and nothing is committed."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pape.base.names import clipped, fold, quoted, suggestion
+from pape.errors import InputError, MissingDependencyError
+from pape.tables.addresses import Address
+from pape.tables.table import Table
+
+try:
+    import sqlalchemy as sa
+except ImportError as error:
+    raise MissingDependencyError(
+        "Reading a database needs SQLAlchemy and a driver: pip install sqlalchemy 'psycopg[binary]'"
+    ) from error
+
+_QUERY = re.compile(r"(?i)(select|with|values|table)[\s*(]|\(|--|/\*")
+
+
+class DatabaseTable(Table):
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        with self._connect() as connection:
+            self._table = None if _QUERY.match(address.target) else self._find_table(sa.inspect(connection))
+            with self._select(connection, None) as result:
+                super().__init__(address.name, list(result.keys()), known_rows=None)
+
+    def read(self, columns: list[str], optional: Collection[str]) -> Iterator[pd.DataFrame]:
+        with self._connect() as connection, self._select(connection, columns) as result:
+            for rows in result.columns(*columns).partitions(self.rows_per_piece):
+                yield pd.DataFrame(list(map(tuple, rows)), columns=columns, dtype=object)
+
+    def _select(self, connection: sa.Connection, columns: list[str] | None) -> sa.CursorResult[Any]:
+        connection = connection.execution_options(stream_results=True, max_row_buffer=10_000)
+        if self._table is None:  # As typed: colons and percent signs mark no parameters.
+            query = self._address.target.rstrip("; \n")
+            return connection.exec_driver_sql(query, execution_options={"no_parameters": True})
+        wanted = map(sa.column, columns) if columns else [sa.literal_column("*")]
+        return connection.execute(sa.select(*wanted).select_from(self._table))
+
+    def _find_table(self, inspector: sa.Inspector) -> sa.TableClause:
+        """Only a name that the database lists reaches a query, and SQLAlchemy quotes it."""
+        target = self._address.target
+        first, _, rest = target.partition(".")
+        schemas = {fold(name): name for name in inspector.get_schema_names()} if rest else {}
+        schema = schemas.get(fold(first.strip('"')))
+        wanted = (rest if schema else target).strip('"')
+        names = [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
+        if inspector.dialect.name == "postgresql":
+            names += inspector.get_materialized_view_names(schema)
+        matches = [name for name in names if name == wanted] or [n for n in names if fold(n) == fold(wanted)]
+        if len(matches) == 1:
+            return sa.table(matches[0], schema=schema)
+        advice = f"Its tables: {quoted(names, most=30) or 'none'}."
+        if not target:
+            raise InputError(
+                f"Say what to read from {self._address.name}: add #TABLE or '#SELECT ...'. {advice}"
+            )
+        raise InputError(
+            f"There is no table {clipped(wanted)!r} in {self._address.name.partition('#')[0]}. "
+            f"{suggestion(wanted, names) if names else advice}"
+        )
+
+    @contextmanager
+    def _connect(self) -> Iterator[sa.Connection]:
+        """Errors are raised after their handlers have ended, so that no traceback holds a driver's own."""
+        address = self._address
+        failure: Exception
+        try:
+            with sa.create_engine(_checked_url(address), poolclass=sa.NullPool).connect() as connection:
+                if connection.dialect.name == "sqlite":
+                    connection.exec_driver_sql("PRAGMA query_only = ON")
+                yield connection.execution_options(postgresql_readonly=True)
+            return
+        except InputError:
+            raise
+        except ImportError as error:
+            failure = MissingDependencyError(
+                f"Reading {address.name} needs its driver: install {error.name}."
+            )
+        except sa.exc.NoSuchModuleError:
+            failure = InputError(
+                f"Cannot read {address.name}: SQLAlchemy knows no such database. Install its dialect, "
+                "or if this is a file, download it."
+            )
+        except (sa.exc.SQLAlchemyError, ValueError, TypeError) as error:
+            cause = address.hide(str(getattr(error, "orig", None) or error)).strip().partition("\n")[0]
+            failure = InputError(f"Cannot read {address.name}: {clipped(cause, 300)}")
+        raise failure
+
+
+def _checked_url(address: Address) -> sa.URL:
+    try:
+        url = sa.make_url(address.url)
+    except (sa.exc.ArgumentError, ValueError):
+        url = None
+    if url is None:  # What could not be parsed may hold a password anywhere.
+        raise InputError(
+            "Cannot parse a database's URL. Write it as postgresql://user:password@host:port/db#table."
+        )
+    if url.drivername in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if (
+        url.get_backend_name() == "sqlite"
+        and "uri" not in url.query
+        and not Path(url.database or "").is_file()
+    ):
+        raise InputError(  # SQLite would make an empty one.
+            f"The database {address.name} does not exist. Write sqlite:///relative.db or sqlite:////absolute.db."
+        )
+    return url

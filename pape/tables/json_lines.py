@@ -1,0 +1,51 @@
+"""Files with one JSON object on each line."""
+
+import json
+from collections.abc import Collection, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pape.base.names import clipped
+from pape.errors import InputError
+from pape.tables.capacity import MAX_COLUMNS
+from pape.tables.table import Table
+from pape.tables.text_files import open_text
+
+
+class JsonLinesTable(Table):
+    """Writers leave out the keys of missing values, so only the whole file can tell what its columns are."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        keys: dict[str, Any] = {}
+        count = 0
+        for record in self._records():
+            keys |= record
+            count += 1
+            if len(keys) > MAX_COLUMNS:
+                break
+        super().__init__(str(path), list(keys), count)
+
+    def read(self, columns: list[str], optional: Collection[str]) -> Iterator[pd.DataFrame]:
+        rows = ([record.get(column) for column in columns] for record in self._records())
+        while batch := list(islice(rows, self.rows_per_piece)):
+            yield pd.DataFrame(batch, columns=columns, dtype=object)
+
+    def _records(self) -> Iterator[dict[str, Any]]:
+        with open_text(self._path) as text:
+            for number, line in enumerate(text, 1):
+                if line.isspace():
+                    continue
+                try:
+                    record = json.loads(line)
+                except (ValueError, RecursionError):
+                    record = None
+                if not isinstance(record, dict):
+                    raise InputError(
+                        f"Line {number:,} of {self._path} is not a whole JSON object: {clipped(line.strip())!r}. "
+                        "Write one object on each line, as pandas does with orient='records', lines=True."
+                    )
+                yield record

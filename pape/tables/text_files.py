@@ -1,0 +1,30 @@
+"""The text of a file that may be compressed. Arrow checks that the stream is whole, and its checksums."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import pyarrow as pa
+
+from pape.errors import InputError
+
+_COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f": "zstd", b"\x50\x2a\x4d\x18": "zstd", b"BZh": "bz2"}
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    with path.open("rb") as file:
+        start = file.peek(4)
+        codec = next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None)
+        try:
+            stream = io.BufferedReader(pa.CompressedInputStream(file, codec), 2**16) if codec else file
+            with io.TextIOWrapper(stream, "utf-8-sig", newline="") as text:
+                yield text
+        except UnicodeError as error:
+            raise InputError(
+                f"{path} is not text in UTF-8, or is damaged. Save it as CSV in UTF-8, or as Parquet."
+            ) from error
+        except OSError as error:
+            raise InputError(f"{path} is cut off or damaged ({error}). Copy or export it again.") from error

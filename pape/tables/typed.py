@@ -1,0 +1,102 @@
+"""Tables whose columns have types: data frames, Arrow tables and Parquet files."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pape.errors import InputError
+from pape.tables.table import Table
+
+
+class PandasTable(Table):
+    def __init__(self, frame: pd.DataFrame, name: str) -> None:
+        # Timestamps and ids are often kept in the index, where they should be found by name.
+        self.place_columns = [key for key in frame.index.names if isinstance(key, str) and key not in frame]
+        self._frame = frame.reset_index(self.place_columns) if self.place_columns else frame
+        super().__init__(name, [str(column) for column in self._frame.columns], len(frame))
+
+    def read(self, columns: list[str], optional: Collection[str]) -> Iterator[pd.DataFrame]:
+        places = [self.columns.index(column) for column in columns]
+        for start in range(0, len(self._frame), self.rows_per_piece):
+            yield plain_frame(self._frame.iloc[start : start + self.rows_per_piece].iloc[:, places])
+
+
+class ArrowTable(Table):
+    """Anything that exports an Arrow stream, such as a polars frame."""
+
+    def __init__(self, frame: Any, name: str) -> None:
+        self._table = pa.table(frame)
+        super().__init__(name, self._table.column_names, self._table.num_rows)
+
+    def read(self, columns: list[str], optional: Collection[str]) -> Iterator[pd.DataFrame]:
+        for start in range(0, self._table.num_rows, self.rows_per_piece):
+            yield from_arrow(self._table.select(columns).slice(start, self.rows_per_piece))
+
+
+class ParquetTable(Table):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        try:
+            with pq.ParquetFile(path) as file:
+                super().__init__(str(path), file.schema_arrow.names, file.metadata.num_rows)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{path} is not a whole Parquet file: {error}") from error
+
+    def read(self, columns: list[str], optional: Collection[str]) -> Iterator[pd.DataFrame]:
+        try:
+            # Buffered reading keeps a file with one huge row group out of memory. Spark's old timestamps
+            # would overflow as nanoseconds.
+            with pq.ParquetFile(
+                self._path,
+                buffer_size=2**16,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit="us",
+            ) as file:
+                for batch in file.iter_batches(self.rows_per_piece, columns=columns):
+                    yield from_arrow(pa.table(batch).select(columns))
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{self.name} is damaged: {error}") from error
+
+
+def from_arrow(table: pa.Table) -> pd.DataFrame:
+    """Integers beside nulls stay whole, so that long ids keep their digits."""
+    plain = pa.table([_plain_array(column) for column in table.columns], names=table.column_names)
+    return plain.to_pandas(date_as_object=False, integer_object_nulls=True)
+
+
+def plain_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with pandas' rarer types replaced by the usual ones."""
+    frame = frame.copy(deep=False)
+    for place, kind in enumerate(frame.dtypes):
+        if isinstance(kind, pd.ArrowDtype):
+            frame.isetitem(place, from_arrow(pa.table({"": pa.array(frame.iloc[:, place])}))[""].array)
+        elif isinstance(kind, pd.SparseDtype):
+            frame.isetitem(place, frame.iloc[:, place].sparse.to_dense())
+        elif isinstance(kind, pd.PeriodDtype):
+            frame.isetitem(place, frame.iloc[:, place].dt.start_time)
+        elif kind == np.float16:
+            frame.isetitem(place, frame.iloc[:, place].astype(np.float32))
+    return frame
+
+
+def _plain_array(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """In a type that pandas takes. Older releases of Arrow cannot cast the views that polars exports."""
+    kind = column.type
+    if isinstance(kind, pa.BaseExtensionType) and kind.extension_name == "arrow.uuid":
+        return column.cast(kind.storage_type)
+    if pa.types.is_float16(kind):
+        return column.cast(pa.float32())
+    if pa.types.is_run_end_encoded(kind):
+        return pa.chunked_array([column.to_pylist()], kind.value_type)
+    if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
+        words = [
+            pa.array(part.dictionary.to_pylist(), pa.string()).take(part.indices) for part in column.chunks
+        ]
+        return pa.chunked_array(words, pa.string())
+    return column
