@@ -13,6 +13,7 @@ from pape.metrics.rows import Rows
 from pape.monitoring.concept import ConceptShift
 from pape.monitoring.methods import FittedMethod
 from pape.monitoring.reference import CleanReference
+from pape.problems.binary import Binary
 from pape.tracking.limits import FEWEST_ROWS, Limits
 
 NOTICEABLE_SHIFT = 0.02
@@ -21,7 +22,7 @@ WARNING_SEPARATOR = " | "
 
 def limits_of(rows: pd.DataFrame, metrics: Sequence[Metric], given: Mapping[str, float]) -> Limits:
     outputs = Rows.of(rows["score"].to_numpy(), rows["prediction"].to_numpy())
-    return Limits(metrics, outputs, rows["label"].to_numpy(), given)
+    return Limits(Binary(), metrics, outputs, rows["label"].to_numpy(), given)
 
 
 class Assessment:

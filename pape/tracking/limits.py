@@ -2,24 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from pape.base.names import fold, suggestion
 from pape.errors import InputError
-from pape.metrics.definitions import CellMetric, Cells, Metric, evaluate
-from pape.metrics.rows import Rows
+from pape.metrics.definitions import Metric, evaluate
+from pape.metrics.rows import Labels, Rows
+from pape.metrics.sampling import Sampling
+from pape.problems.problem import Problem
 
 STANDARD_ERRORS = 3
 FEWEST_ROWS = 100
 """Fewer rows than this neither raise an alert nor set a limit."""
-_MATRIX_DRAWS = 2_000
-_RANKING_DRAWS = 200
-_RANKING_ROWS = 2_000
 
 
 class Band(NamedTuple):
@@ -40,7 +37,7 @@ def default_band(metric: Metric, reference: Any, standard_error: Any, size: Any,
     error = standard_error * np.sqrt(1 + size / reference_size)
     if metric.high == 1:
         error = np.maximum(error, 1 / size + 1 / reference_size)
-    elif _grows_with_rows(metric) and metric.low == 0:
+    elif metric.grows_with_rows and metric.low == 0:
         error = np.maximum(error, 1 + size / reference_size)
     floor = np.maximum(reference - STANDARD_ERRORS * error, metric.low)
     ceiling = np.minimum(reference + STANDARD_ERRORS * error, metric.high)
@@ -56,18 +53,22 @@ def _facing(metric: Metric, reference: Any, floor: Any, ceiling: Any) -> Band:
 
 
 class Limits:
-    """Each metric's band on chunks of any size, from the reference's rows and any limits that were `given`."""
+    """Each metric's band on chunks of any size, from the reference's rows and any limits that were `given`.
+
+    A given limit is a floor or a ceiling, as the metric's direction says. For a bias it bounds both sides.
+    """
 
     def __init__(
         self,
+        problem: Problem,
         metrics: Sequence[Metric],
         rows: Rows,
-        labels: np.ndarray,
+        labels: Labels,
         given: Mapping[str, float] | None = None,
     ) -> None:
-        self._metrics, self._rows, self._labels, self._given = metrics, rows, labels, given or {}
-        self._shares = np.array(Cells.tally(rows.predictions, labels, np.ones(len(rows)))) / len(rows)
-        self._values = evaluate(metrics, rows, labels)
+        terms = problem.terms(rows, labels)
+        self._metrics, self._given, self._reference_size = metrics, given or {}, len(rows)
+        self._values, self._sampling = evaluate(metrics, rows, terms), Sampling(metrics, rows, terms)
         self._by_size: dict[int, dict[str, Band]] = {}
 
     def at(self, size: int) -> dict[str, Band]:
@@ -76,27 +77,12 @@ class Limits:
         return self._by_size[size]
 
     def _band(self, metric: Metric, size: int) -> Band:
-        value = self._values[metric.name] * (size / len(self._rows) if _grows_with_rows(metric) else 1)
+        value = self._values[metric.name] * (size / self._reference_size if metric.grows_with_rows else 1)
         if (limit := self._given.get(metric.name)) is not None:
-            both = metric.higher_is_better is None
-            return _facing(metric, value, -abs(limit) if both else limit, abs(limit) if both else limit)
-        if isinstance(metric, CellMetric):
-            matrices = np.random.default_rng(0).multinomial(size, self._shares, _MATRIX_DRAWS)
-            error = pd.Series(metric.of_cells(Cells(*matrices.T))).std()
-        else:
-            error = self._ranking_errors[metric.name] * math.sqrt(_RANKING_ROWS / size)
-        return Band(*map(float, default_band(metric, value, error, size, len(self._rows))))
-
-    @cached_property
-    def _ranking_errors(self) -> pd.Series:
-        metrics = [metric for metric in self._metrics if not isinstance(metric, CellMetric)]
-        samples = np.random.default_rng(0).integers(len(self._labels), size=(_RANKING_DRAWS, _RANKING_ROWS))
-        scores, predictions = self._rows.scores, self._rows.predictions
-        draws = [
-            evaluate(metrics, Rows.of(scores[rows], predictions[rows]), self._labels[rows])
-            for rows in samples
-        ]
-        return pd.DataFrame(draws).std()
+            ends = (-abs(limit), abs(limit)) if metric.higher_is_better is None else (limit, limit)
+            return _facing(metric, value, *ends)
+        error = self._sampling.standard_error(metric, size)
+        return Band(*map(float, default_band(metric, value, error, size, self._reference_size)))
 
 
 def check_limits(limits: Mapping[str, float] | None, metrics: Sequence[Metric]) -> dict[str, float]:
@@ -113,17 +99,10 @@ def check_limits(limits: Mapping[str, float] | None, metrics: Sequence[Metric]) 
             raise InputError(
                 f"The limit for {name} must lie from {metric.low:g} to {metric.high:g}: {limit!r}."
             )
-        if _grows_with_rows(metric):
+        if metric.grows_with_rows:
             raise InputError(
                 f"{name} grows with a chunk's rows, so a fixed limit would flag every small chunk. "
                 "Set the limit on a rate, or on a value per row."
             )
         checked[metric.name] = float(limit)
     return checked
-
-
-def _grows_with_rows(metric: Metric) -> bool:
-    if not isinstance(metric, CellMetric):
-        return False
-    cells = np.array([307.0, 101.0, 53.0, 541.0])
-    return not np.isclose(metric.of_cells(Cells(*cells)), metric.of_cells(Cells(*(2 * cells))), equal_nan=True)
