@@ -50,9 +50,8 @@ class Segment:
             room = abs(point.reference - point.nearest_limit)
             return point.state == "alert", point.state == "suspect", point.excess / room if room > 0 else 0
 
-        limited = [
-            point for series in self.series for point in series.points if pd.notna(point.nearest_limit)
-        ]
+        points = [point for series in self.series for point in series.points]
+        limited = [p for p in points if pd.notna(p.nearest_limit) and p.state not in ("too_small", "filling")]
         return max(limited, key=badness, default=None)
 
 
@@ -66,52 +65,35 @@ class Findings:
 
     @cached_property
     def segments(self) -> list[Segment]:
-        """Worst first."""
+        """Those in trouble or in doubt first, then those that had alerts, then by size."""
         groups = defaultdict(list)
         for series in self.series:
             groups[series.segment].append(series)
         return sorted(
             (Segment(name, series) for name, series in groups.items()),
-            key=lambda segment: (list(STATES).index(segment.state), not segment.episodes, -segment.rows),
+            key=lambda segment: (
+                min(list(STATES).index(segment.state), 3),
+                not segment.episodes,
+                -segment.rows,
+            ),
         )
 
     @cached_property
     def verdict(self) -> Verdict:
-        places, current = self.places, [series for series in self.series if not series.is_stale]
+        places = self.places
         if ongoing := [episode for episode in self.episodes if episode.state == "ongoing"]:
             since = places.start(min((episode.points[0].chunk for episode in ongoing), key=places.rank))
-            return Verdict(
-                "alert", "In trouble now", f"{_which([e.series for e in ongoing])}, since {since}."
-            )
-        if unresolved := [
-            e.series for e in self.episodes if e.state == "unresolved" and not e.series.is_stale
-        ]:
-            return Verdict(
-                "cannot_tell",
-                "Cannot tell",
-                f"Labels showed a drop in {_which(unresolved)}. It takes newer labels to say if it has ended.",
-            )
+            which = _which([episode.series for episode in ongoing])
+            return Verdict("alert", "In trouble now", f"Past the limit since {since}: {which}.")
+        current = [series for series in self.series if not series.is_stale]
         if not current:
             return Verdict("cannot_tell", "Cannot tell", "There are no production rows yet.")
-        now = places.span(max((series.latest.chunk for series in current), key=places.rank))
-        reasons = {
-            "suspect": "{which}: past the limit in {now}, on too few rows to be sure.",
-            "cannot_tell": "{which}: the estimate for {now} is too uncertain to act on.",
-        }
-        for state, reason in reasons.items():
-            if doubtful := [series for series in current if series.state == state]:
-                return Verdict("cannot_tell", "Cannot tell", reason.format(which=_which(doubtful), now=now))
-        if all(series.state != "ok" for series in current):
-            return Verdict(
-                "cannot_tell",
-                "Cannot tell",
-                f"The latest {places.unit}, {now}, is {STATES[current[0].state]}.",
-            )
-        if all(pd.isna(series.latest.nearest_limit) for series in current):
-            return Verdict("cannot_tell", "Cannot tell", "No metric has a limit, so none can raise an alert.")
-        detail = f"No metric is past its limit as of {now}."
+        now = places.during(max((series.latest.chunk for series in current), key=places.rank))
+        if doubt := _doubt(current, now):
+            return Verdict("cannot_tell", "Cannot tell", doubt)
+        detail = f"No metric is past its limit {now}."
         if ended := [episode.recovery.chunk for episode in self.episodes if episode.recovery]:
-            detail += f" The last drop had ended by {places.start(max(ended, key=places.rank))}."
+            detail += f" The last drop ended by {places.start(max(ended, key=places.rank))}."
         if small := sum(segment.state == "too_small" for segment in self.segments):
             detail += f" Too small to judge: {count(small, 'segment')}."
         return Verdict("ok", "No sign of trouble now", detail)
@@ -134,7 +116,7 @@ class Findings:
                 f"No labels have arrived to check the {level} intervals. Without labels, {blind} goes unseen."
             ]
         newest = max(chunks["chunk"][chunks["labelled_rows"] > 0], key=self.places.rank)
-        lines = [f"{labelled:,} of {rows:,} rows have labels, the newest from {self.places.span(newest)}."]
+        lines = [f"{labelled:,} of {rows:,} rows have labels, the newest {self.places.during(newest)}."]
         if self.places.rank(newest) < max(map(self.places.rank, chunks["chunk"])):
             lines[0] += f" Since then, {blind} would go unseen."
         if not self.coverage:
@@ -143,7 +125,7 @@ class Findings:
         record = f"Against labels, the {level} intervals held {held:,} of {checked:,} times ({held / checked:.0%})."
         # Three times the promised misses, and more than a stray one or two.
         if checked - held > max(2, 3 * checked * (1 - self.summary.confidence)):
-            record += " That is too seldom: rely on labels more than on the estimates."
+            record += " That is too seldom: doubt what no label backs."
         return [record, *lines]
 
     def suspects(self) -> list[str]:
@@ -155,7 +137,7 @@ class Findings:
                 where = self.places.name([point.chunk for point in points])
                 values = describe(worst, self.places if len(points) > 1 else None)
                 lines.append(
-                    f"On too few rows for an alert, {series.metric} was {worst.side} its limit in {where}. {values}"
+                    f"On too few rows for an alert, {series.metric} was {worst.side} its limit: {where}. {values}"
                 )
         return lines
 
@@ -165,7 +147,10 @@ class Findings:
                 return f"alert since {self.places.start(min(starts))}"
             if segment.series[0].is_stale:
                 return f"no rows after {self.places.span(segment.series[0].points[-1].chunk)}"
-            return STATES[segment.state] + (" now; had alerts" if segment.episodes else "")
+            if segment.episodes:
+                return f"{STATES[segment.state]}; earlier alerts"
+            dipped = segment.state != "suspect" and segment.worst and segment.worst.state == "suspect"
+            return STATES[segment.state] + ("; earlier past its limit, on few rows" if dipped else "")
 
         def worst(point: Point | None) -> str:
             if point is None:
@@ -183,8 +168,8 @@ class Findings:
     def concept_shift(self, shift: ConceptShift) -> str:
         inputs, rest = shift.change_from_inputs, shift.change_unexplained
         text = (
-            f"The concept has probably shifted{in_segments([shift.segment])}: in "
-            f"{self.places.span(shift.first_chunk, shift.last_chunk)}, labels put {shift.metric} {shift.side} "
+            f"The concept has probably shifted{in_segments([shift.segment])}: "
+            f"{self.places.during(shift.first_chunk, shift.last_chunk)}, labels put {shift.metric} {shift.side} "
             f"what the inputs predict. Of its mean change from the reference, {number(inputs + rest, '+')}, the "
             f"inputs explain {number(inputs, '+')} and leave {number(rest, '+')}."
         )
@@ -212,6 +197,21 @@ def describe_source(source: Source) -> str:
         return text
     ends = pd.Series([source.first_time, source.last_time])
     return f"{text}, {' to '.join(ends.dt.strftime(time_format(ends)).unique())}"
+
+
+def _doubt(current: list[Series], now: str) -> str:
+    """Why a model with no alert cannot be called healthy. Empty if it can."""
+    if unresolved := [one for one in current if one.episodes and one.episodes[-1].state == "unresolved"]:
+        return f"Nothing shows yet that the last drop has ended: {_which(unresolved)}."
+    if suspect := [series for series in current if series.state == "suspect"]:
+        return f"Past the limit {now}, but on too few rows to be sure: {_which(suspect)}."
+    if uncertain := [series for series in current if series.state == "cannot_tell"]:
+        return f"Too uncertain to act on {now}: {_which(uncertain)}."
+    if all(series.state != "ok" for series in current):
+        return f"What there is {now} is {STATES[current[0].state]}."
+    if all(pd.isna(series.latest.nearest_limit) for series in current):
+        return "No metric has a limit, so none can raise an alert."
+    return ""
 
 
 def _which(series: list[Series]) -> str:

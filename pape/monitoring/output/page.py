@@ -1,10 +1,12 @@
 """The HTML report: one file, with no script and no network."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import jinja2
 import pandas as pd
+from markupsafe import Markup, escape
 
 from pape.monitoring.output import wording
 from pape.monitoring.output.chart import draw_chart, readout
@@ -35,6 +37,7 @@ def render_report(table: pd.DataFrame, summary: Summary) -> str:
         describe_source,
         limits,
         readout,
+        whole_dates,
     ]
     environment.filters.update(
         {function.__name__: function for function in [*filters, findings.concept_shift]}
@@ -49,6 +52,11 @@ def render_report(table: pd.DataFrame, summary: Summary) -> str:
         fewest_rows=FEWEST_ROWS,
         zip=zip,
     )
+
+
+def whole_dates(text: object) -> Markup:
+    """Escaped text whose dates do not break across lines."""
+    return Markup(re.sub(r"\d{4}-\d\d(-\d\d)?", r"<time>\g<0></time>", escape(str(text))))
 
 
 def _panel(series: Series, most: int) -> dict[str, Any]:

@@ -25,6 +25,7 @@ class Places:
             )
         else:
             ends = [(str(number), str(number)) for number in numbers]
+        self._weekly = "period" in chunks and any("/" in period for period in chunks["period"][:1])
         self._ends = dict(zip(numbers, ends, strict=True))
         self._segments = dict(zip(numbers, chunks["segment"], strict=True)) if "segment" in chunks else {}
         order = sorted(set(ends)) if self.dated else ends
@@ -37,15 +38,22 @@ class Places:
     def span(self, first: int, last: int | None = None) -> str:
         """Such as "2016-12 to 2017-01", or "chunks 3-7"."""
         start, end = self._ends[first][0], self._ends[first if last is None else last][1]
+        if self._weekly and last in (None, first):
+            return f"week of {start}"
         if self.dated:
             return start if start == end else f"{start} to {end}"
         return f"chunk {start}" if start == end else f"chunks {start}-{end}"
+
+    def during(self, first: int, last: int | None = None) -> str:
+        """The span with its preposition."""
+        span = self.span(first, last)
+        return f"from {span}" if " to " in span else f"in the {span}" if self._weekly else f"in {span}"
 
     def rank(self, chunk: int) -> int:
         """The chunk's place in time. Segments share the rank of a period."""
         return self._rank[self._ends[chunk]]
 
-    def name(self, chunks: Collection[int], most_runs: int = 3) -> str:
+    def name(self, chunks: Collection[int], most_runs: int = 2) -> str:
         """Any set of chunks, in a few words."""
         if len(chunks) == len(self._ends) > 1:
             return f"every {self.unit}"
@@ -54,10 +62,11 @@ class Places:
             [by_rank[rank] for _, rank in run]
             for _, run in groupby(enumerate(sorted(by_rank)), key=lambda pair: pair[1] - pair[0])
         ]
-        text = ", ".join(self.span(run[0], run[-1]) for run in runs[-most_runs:])
-        if earlier := sum(map(len, runs[:-most_runs])):
-            text += f" and {earlier:,} earlier"
         segments = dict.fromkeys(self._segments[chunk] for chunk in chunks if self._segments)
+        if len(runs) > most_runs or (len(segments) > 1 and len(by_rank) > 1):
+            text = f"{len(chunks):,} {self.unit}s ({self.span(runs[0][0], runs[-1][-1])})"
+        else:
+            text = " and ".join(self.span(run[0], run[-1]) for run in runs)
         return text + in_segments(segments)
 
 

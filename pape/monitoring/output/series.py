@@ -14,6 +14,9 @@ from pape.monitoring.output.wording import STATES, between, count, number, proba
 from pape.monitoring.summary import Summary
 from pape.tracking.limits import FEWEST_ROWS
 
+RECENT = 2
+"""An alert still counts as the present after this many chunks that cannot be judged."""
+
 Point = Any
 """A row of the table of estimates as a named tuple, with the fields that `annotate` adds."""
 
@@ -24,9 +27,9 @@ _OPTIONAL = {"segment": None, "period": None, "first_time": None, "last_time": N
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Episode:
-    """Alerts with no healthy chunk between them."""
+    """Alerts with no healthy chunk between them. Its `state` is "ongoing", "ended" or "unresolved"."""
 
     series: "Series"
     points: list[Point]
@@ -36,34 +39,35 @@ class Episode:
     def worst(self) -> Point:
         return max(self.points, key=lambda point: point.excess)
 
-    @property
+    @cached_property
     def state(self) -> str:
-        """ "ended", "ongoing", or "unresolved" where nothing that came later could have shown the drop."""
-        if self.recovery:
-            return "ended"
-        last = self.points[-1]
-        unseen = any(point.state == "ok" and point.chunk > last.chunk for point in self.series.points)
-        return "unresolved" if unseen or self.series.is_stale else "ongoing"
+        return "ended" if self.recovery else "unresolved" if self._lost_sight else "ongoing"
+
+    @property
+    def _lost_sight(self) -> str:
+        """Why nothing recent could have shown the drop, or its end. Empty if something did."""
+        later = [point.state for point in self.series.points if point.chunk > self.points[-1].chunk]
+        if self.series.is_stale:
+            return "The segment has no recent rows"
+        if "ok" in later:
+            return "Only labels showed it, and too few have come since"
+        if len(later) > RECENT and "suspect" not in later[-RECENT:]:
+            return "Nothing since can be judged"
+        return ""
 
     def __str__(self) -> str:
         series, places, first, last = self.series, self.series.places, self.points[0], self.points[-1]
         kind = "Estimated" if any(point.alert for point in self.points) else "Realized"
         subject = f"{kind} {series.metric}{in_segments([series.segment])}"
-        past, span = f"{self.worst.side} its limit", places.span(first.chunk, last.chunk)
+        past, when = f"{self.worst.side} its limit", places.during(first.chunk, last.chunk)
         values = describe(self.worst, places if len(self.points) > 1 else None)
         if self.recovery:
-            end = places.start(self.recovery.chunk)
-            return f"{subject} was {past} in {span}. {values} The drop had ended by {end}."
-        if self.state == "unresolved":
-            why = (
-                "The segment has no recent rows"
-                if series.is_stale
-                else "Only labels showed it, and too few came since"
-            )
-            return f"{subject} was {past} in {span}. {values} {why}, so it may not have ended."
+            return f"{subject} was {past} {when}. {values} The drop ended by {places.start(self.recovery.chunk)}."
+        if self._lost_sight:
+            return f"{subject} was {past} {when}. {values} {self._lost_sight}, so it may not have ended."
         doubt = " What came later cannot be judged." if last is not series.points[-1] else ""
         if len(self.points) == 1:
-            return f"{subject} is {past} in {span}. {values}{doubt}"
+            return f"{subject} is {past} {when}. {values}{doubt}"
         since = f"since {places.start(first.chunk)} ({count(len(self.points), places.unit)})"
         return f"{subject} has been {past} {since}. {values}{doubt}"
 
@@ -172,7 +176,7 @@ def annotate(table: pd.DataFrame, summary: Summary) -> pd.DataFrame:
 
 def describe(point: Point, places: Places | None = None) -> str:
     """A point's value beside its limit and reference; with `places`, as the worst of several."""
-    lead = f"Worst, in {places.span(point.chunk)}:" if places else "Value:"
+    lead = f"Worst {places.during(point.chunk)}:" if places else "Value:"
     return f"{lead} {number(point.value)} (limit {number(point.nearest_limit)}, reference {number(point.reference)})."
 
 
@@ -183,7 +187,9 @@ def limits(point: Point) -> str:
 def text_table(series: Series, points: list[Point]) -> dict[str, list[str]]:
     """Points as columns of text, without the columns that would be empty."""
     columns = {
-        series.places.unit: [series.places.span(p.chunk).removeprefix("chunk ") for p in points],
+        series.places.unit: [
+            series.places.span(p.chunk).removeprefix("chunk ").removeprefix("week of ") for p in points
+        ],
         "rows": [f"{p.rows:,}" for p in points],
         "estimate": [number(p.estimate) or "undefined" for p in points],
         "interval": [between(p.lower, p.upper) for p in points],
