@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from pape.monitoring.explanation import Explanation
 from pape.monitoring.output.findings import Findings, describe_source
 from pape.monitoring.output.series import Series, text_table
 from pape.monitoring.output.wording import count, number
@@ -44,6 +45,14 @@ def print_estimates(table: pd.DataFrame, summary: Summary) -> None:
 def print_verdict(table: pd.DataFrame, summary: Summary) -> None:
     """The findings without the tables."""
     _print_findings(Findings(table, summary))
+
+
+def print_explanation(explanation: Explanation) -> None:
+    console = _console()
+    for line in explanation.lines():
+        # A terminal that has no arrow gets its nearest spelling.
+        text = line if console.encoding.startswith("utf") else line.replace("→", "->")
+        console.print(_plain(text), style="" if line.startswith(" ") else "bold", soft_wrap=True)
 
 
 def _print_series(series: Series, summary: Summary) -> None:

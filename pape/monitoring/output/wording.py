@@ -35,7 +35,7 @@ def probability(value: float) -> str:
 
 
 def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'s' * (amount != 1)}"
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 def listed(names: Iterable[str], most: int = 3) -> str:

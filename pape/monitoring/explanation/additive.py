@@ -1,0 +1,62 @@
+"""Sharing a change among features, as Oaxaca and Blinder share a gap between two groups.
+
+Rows' effects are fitted as a sum of one step function for each feature. A feature then contributes what its
+function gains as rows move between its bins. So it must both move and matter, given the other features.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import linalg, sparse
+
+from pape.base.arrays import Floats
+from pape.monitoring.explanation.binning import Binned
+
+MOST_FEATURES = 50
+_SHRINKAGE = 20.0
+"""In rows: a bin with this many is believed halfway."""
+
+
+def contributions(features: Sequence[Binned], effects: Floats) -> dict[str, Floats]:
+    """For each feature, a row for each bin and a column for each column of `effects`."""
+    if len(features) > MOST_FEATURES:
+        features = sorted(features, key=lambda feature: -_promise(feature, effects))[:MOST_FEATURES]
+    if not features:
+        return {}
+    count, split = len(effects), features[0].split
+    in_period = np.arange(count) >= split
+    weights = np.where(in_period, 1 / (count - split), 1 / split) * 2 * split * (count - split) / count
+    # The period has a level of its own, so that a change with no cause among the features blames none.
+    starts = np.cumsum([0, *(len(feature.labels) for feature in features)])
+    bins = np.column_stack(
+        [*(f.codes + start for f, start in zip(features, starts, strict=False)), starts[-1] + in_period]
+    )
+    design = sparse.csr_array(
+        (np.ones(bins.size), bins.ravel(), np.arange(count + 1) * bins.shape[1]),
+        shape=(count, starts[-1] + 2),
+    )
+    weighted = design.T @ sparse.diags_array(weights)
+    penalty = _SHRINKAGE * linalg.block_diag(*map(_roughness, features), np.eye(2))
+    centred = effects - np.average(effects, axis=0, weights=weights)
+    steps = linalg.solve((weighted @ design).toarray() + penalty, weighted @ centred, assume_a="pos")
+    found = {}
+    for feature, heights in zip(features, np.split(steps, starts[1:]), strict=False):
+        before, after = feature.shares
+        found[feature.name] = (after - before)[:, None] * (heights - before @ heights)
+    return found
+
+
+def _roughness(feature: Binned) -> Floats:
+    """Neighbouring ranges are pulled towards each other, and other bins towards 0."""
+    identity = np.eye(len(feature.labels))
+    jumps = np.diff(identity[: feature.ordered], axis=0)
+    return jumps.T @ jumps + np.diag(np.where(np.arange(len(identity)) < feature.ordered, 1e-3, 1))
+
+
+def _promise(feature: Binned, effects: Floats) -> float:
+    """The most that the feature could contribute on its own, against the spread of the effects."""
+    sums = np.column_stack([np.bincount(feature.codes, column, len(feature.labels)) for column in effects.T])
+    counts = np.bincount(feature.codes, minlength=len(feature.labels))[:, None]
+    means = (sums - counts * effects.mean(axis=0)) / (counts + _SHRINKAGE)
+    before, after = feature.shares
+    return float((np.abs(after - before) @ np.abs(means) / (effects.std(axis=0) + 1e-300)).max())
