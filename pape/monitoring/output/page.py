@@ -56,7 +56,7 @@ def render_report(table: pd.DataFrame, summary: Summary) -> str:
 
 def whole_dates(text: object) -> Markup:
     """Escaped text whose dates do not break across lines."""
-    return Markup(re.sub(r"\d{4}-\d\d(-\d\d)?", r"<time>\g<0></time>", escape(str(text))))
+    return Markup(re.sub(r"\d{4}-\d\d(-\d\d)?", r"<time>\g<0></time>", str(escape(text))))
 
 
 def _panel(series: Series, most: int) -> dict[str, Any]:

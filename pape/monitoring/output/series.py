@@ -160,7 +160,7 @@ def annotate(table: pd.DataFrame, summary: Summary) -> pd.DataFrame:
         "filling": rows["filling"],
         "suspect": small & (excess > 0),
         "too_small": small,
-        "cannot_tell": rows["status"] == "cannot_tell",
+        "cannot_tell": (rows["status"] == "cannot_tell") | value.isna(),
     }
     return rows.assign(
         floor=floor,

@@ -1,0 +1,140 @@
+import pickle
+
+import numpy as np
+import pytest
+from made_up_estimates import estimates, series
+
+from pape.base.notices import NoticeKind
+from pape.monitoring.output import terminal
+from pape.monitoring.output.findings import Findings
+from pape.monitoring.output.wording import number
+
+OK, LOW, NAN = 0.85, 0.7, np.nan
+
+
+def findings(*parts, **facts):
+    table = estimates(*parts, **facts)
+    return Findings(table, table.summary)
+
+
+def test_a_drop_that_ended_is_no_trouble_now():
+    found = findings(series([OK, 0.75, LOW, OK, OK]))
+    assert found.verdict.status == "ok"
+    assert found.verdict.detail == "No metric is past its limit in 2024-05. The last drop ended by 2024-04."
+    assert list(map(str, found.episodes)) == [
+        "Estimated accuracy was below its limit from 2024-02 to 2024-03. "
+        "Worst in 2024-03: 0.700 (limit 0.800, reference 0.850). The drop ended by 2024-04."
+    ]
+
+
+def test_trouble_dates_from_the_present_episode_and_names_its_metric_and_segment():
+    found = findings(
+        series([LOW, OK, OK, OK], segment="north"),
+        series([OK] * 4, "f1", segment="north"),
+        series([OK] * 4, segment="south"),
+        series([LOW, OK, LOW, LOW], "f1", segment="south"),
+    )
+    assert found.verdict == (
+        "alert",
+        "In trouble now",
+        "Past the limit since 2024-03: f1 in segment 'south'.",
+    )
+    assert [episode.state for episode in found.episodes] == ["ongoing", "ended", "ended"]
+    assert found.segment_table(found.segments)["status"] == ["alert since 2024-03", "ok; earlier alerts"]
+
+
+@pytest.mark.parametrize(
+    ("values", "columns", "status", "episodes"),
+    [
+        ([OK, LOW, OK], {"rows": [900, 900, 5]}, "alert", ["ongoing"]),
+        ([OK, LOW, OK], {"filling": [False, False, True]}, "alert", ["ongoing"]),
+        ([LOW, OK, LOW], {"status": ["alert", "cannot_tell", "alert"]}, "alert", ["ongoing"]),
+        ([LOW, OK, OK, OK], {"rows": [900, 5, 5, 5]}, "cannot_tell", ["unresolved"]),
+        ([OK, OK, LOW], {"filling": [False, False, True]}, "ok", []),
+        ([OK, OK, OK], {"rows": [900, 900, 5]}, "ok", []),
+        ([OK, OK, LOW], {"rows": [900, 900, 60]}, "cannot_tell", []),
+        ([OK, OK], {"rows": 60}, "cannot_tell", []),
+        ([OK], {"filling": True}, "cannot_tell", []),
+        ([OK, OK], {"status": ["ok", "cannot_tell"]}, "cannot_tell", []),
+        ([OK, NAN], {}, "cannot_tell", []),
+        ([OK, OK], {"limit": NAN}, "cannot_tell", []),
+        ([OK, OK], {"realized": [LOW, NAN], "labelled_rows": [1_000, 0]}, "cannot_tell", ["unresolved"]),
+        ([OK, OK], {"realized": [LOW, OK], "labelled_rows": 1_000}, "ok", ["ended"]),
+    ],
+)
+def test_what_cannot_be_judged_neither_ends_a_drop_nor_looks_healthy(values, columns, status, episodes):
+    found = findings(series(values, **columns))
+    assert (found.verdict.status, [episode.state for episode in found.episodes]) == (status, episodes)
+
+
+def test_a_segment_that_is_gone_is_no_trouble_now():
+    found = findings(series([LOW], segment="old"), series([OK] * 4, segment="new"))
+    assert found.verdict.status == "ok"
+    assert "no recent rows" in str(found.episodes[0])
+
+
+def test_a_small_week_far_past_its_limit_is_pointed_out_later_too():
+    found = findings(series([OK, 0.4, OK], rows=[900, 60, 900], period="W", segment="a"))
+    assert "below its limit: week of 2024-01-08 in segment 'a'. Value: 0.400" in found.suspects()[0]
+    assert "past its limit" in found.segment_table(found.segments)["status"][0]
+
+
+@pytest.mark.parametrize(
+    ("part", "text"),
+    [
+        (
+            series([10, 15], "mae", limit=12, reference=10),
+            "above its limit in 2024-02. Value: 15.000 (limit 12.000",
+        ),
+        (
+            series([0, 3], "bias", -2, 0, upper_limit=2),
+            "above its limit in 2024-02. Value: 3.000 (limit 2.000",
+        ),
+        (
+            series([0, -3], "bias", -2, 0, upper_limit=2),
+            "below its limit in 2024-02. Value: -3.000 (limit -2.000",
+        ),
+    ],
+)
+def test_limits_are_in_the_metrics_own_direction(part, text):
+    table = estimates(part)
+    assert text in str(Findings(table, table.summary).episodes[0])
+    drawn = {line.get_ydata()[0] for line in table.plot().axes[0].lines if line.get_label() == "limit"}
+    assert drawn == {part.limit[0], *part.upper_limit.dropna()}
+
+
+def test_trust_counts_the_intervals_that_held():
+    realized = [OK, 0.82, 0.82, 0.82, NAN]
+    record, labels = findings(series([OK] * 5, realized=realized, labelled_rows=[1_000] * 4 + [0])).trust()
+    assert "held 1 of 4 times (25%). That is too seldom" in record
+    assert "the newest in 2024-04. Since then" in labels
+    assert "No labels have arrived" in findings(series([OK])).trust()[0]
+
+
+def test_notices_are_told_once_with_their_range_and_notes_are_quieter(capsys):
+    unseen, partly = NoticeKind("unseen", "{share:.0%} are unseen."), NoticeKind("partly", "Partly.", "note")
+    notices = {0: [partly(), unseen(share=0.12)], 1: [unseen(share=0.4)], 3: [unseen(share=0.09)]}
+    table = pickle.loads(pickle.dumps(estimates(series([OK] * 4), notices=notices)))
+    assert table.summary.warnings == [
+        "2024-01 to 2024-02 and 2024-04: 9% to 40% are unseen.",
+        "2024-01: Partly.",
+    ]
+    terminal.print_verdict(table, table.summary)
+    printed = capsys.readouterr().out
+    assert "Note: 2024-01: Partly." in printed and f"Warning: {table.summary.warnings[0]}" in printed
+
+
+def test_chunks_without_dates_are_named_by_number(capsys):
+    table = estimates(series([OK, LOW, LOW, OK]), dated=False)
+    terminal.print_estimates(table, table.summary)
+    assert "Past alert: Estimated accuracy was below its limit in chunks 1-2." in capsys.readouterr().out
+
+
+def test_numbers_keep_their_digits_in_any_unit():
+    assert [number(value) for value in (0.8512, 1.234e-6, 2.5e9, 0, NAN)] == [
+        "0.851",
+        "1.23e-06",
+        "2,500,000,000",
+        "0.000",
+        "",
+    ]
