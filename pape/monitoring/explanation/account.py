@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from pape.monitoring.output.wording import count
+from pape.monitoring.output.wording import count, shared_format
 
 COLUMNS = "metric kind name level contribution from_labels lower upper reference value description".split()  # noqa: SIM905
 MOST_SHOWN = 6
@@ -38,7 +38,7 @@ def _account(rows: pd.DataFrame) -> Iterator[str]:
     if pd.isna(total.contribution):
         yield f"{total.metric} is {total.description}."
         return
-    style = _style(max(abs(total.reference), abs(total.value)))
+    style = shared_format(max(abs(total.reference), abs(total.value)))
 
     def line(amount: float, text: str, indent: int = 1) -> str:
         return f"{'  ' * indent}{'?' if pd.isna(amount) else format(amount, f'+z{style}'):>8}  {text}"
@@ -72,10 +72,3 @@ def _account(rows: pd.DataFrame) -> Iterator[str]:
         yield from leading(
             levels, levels["level"] + ": " + levels["description"] + shown_by_labels, "segment"
         )
-
-
-def _style(size: float) -> str:
-    """One format for a metric and its parts, so that they can be seen to add up."""
-    if size >= 1e12 or 0 < size < 0.001:
-        return ".2e"
-    return f",.{0 if size >= 1000 else 2 if size >= 10 else 3 if size >= 0.1 else 5}f"

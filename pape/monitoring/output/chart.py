@@ -4,6 +4,7 @@ Places are percentages of the plot, so lines stretch with the screen while text 
 """
 
 import math
+import re
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -101,7 +102,10 @@ def _round_ticks(low: float, high: float) -> list[tuple[float, str]]:
     ticks = step * np.arange(math.ceil(low / step), math.floor(high / step) + 1)
     plain = power >= -5 and max(-low, high) < 1e6
     digits = max(0, -math.floor(math.log10(step) + 1e-9))
-    return [(tick, f"{tick:,.{digits}f}" if plain else f"{tick:.3g}") for tick in ticks]
+    return [
+        (tick, f"{tick:,.{digits}f}" if plain else re.sub(r"e\+?(-?)0?", r"e\1", f"{tick:.6g}"))
+        for tick in ticks
+    ]
 
 
 def _time_ticks(series: Series, x: Floats) -> list[tuple[float, str]]:

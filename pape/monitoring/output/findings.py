@@ -10,8 +10,9 @@ import pandas as pd
 from pape.monitoring.concept import ConceptShift
 from pape.monitoring.output.places import Places, in_segments, time_format
 from pape.monitoring.output.series import Episode, Point, Series, describe, split_series
-from pape.monitoring.output.wording import STATES, count, listed, number
+from pape.monitoring.output.wording import STATES, count, listed, number, shared_format
 from pape.monitoring.summary import Source, Summary
+from pape.tracking.limits import FEWEST_ROWS
 
 NOTABLE_OUTSIDE_SUPPORT = 0.1
 
@@ -89,7 +90,7 @@ class Findings:
         if not current:
             return Verdict("cannot_tell", "Cannot tell", "There are no production rows yet.")
         now = places.during(max((series.latest.chunk for series in current), key=places.rank))
-        if doubt := _doubt(current, now):
+        if doubt := _doubt(current, self.summary.concept_shifts, now):
             return Verdict("cannot_tell", "Cannot tell", doubt)
         detail = f"No metric is past its limit {now}."
         if ended := [episode.recovery.chunk for episode in self.episodes if episode.recovery]:
@@ -167,11 +168,12 @@ class Findings:
 
     def concept_shift(self, shift: ConceptShift) -> str:
         inputs, rest = shift.change_from_inputs, shift.change_unexplained
+        style = "+z" + shared_format(10 * max(abs(inputs), abs(rest)))
         text = (
             f"The concept has probably shifted{in_segments([shift.segment])}: "
             f"{self.places.during(shift.first_chunk, shift.last_chunk)}, labels put {shift.metric} {shift.side} "
-            f"what the inputs predict. Of its mean change from the reference, {number(inputs + rest, '+')}, the "
-            f"inputs explain {number(inputs, '+')} and leave {number(rest, '+')}."
+            f"what the inputs predict. Of its mean change from the reference, {inputs + rest:{style}}, the "
+            f"inputs explain {inputs:{style}} and leave {rest:{style}}."
         )
         if shift.outside_support > NOTABLE_OUTSIDE_SUPPORT:
             text += f" Rows unlike any in the reference ({shift.outside_support:.0%}) may also be the cause."
@@ -199,10 +201,12 @@ def describe_source(source: Source) -> str:
     return f"{text}, {' to '.join(ends.dt.strftime(time_format(ends)).unique())}"
 
 
-def _doubt(current: list[Series], now: str) -> str:
+def _doubt(current: list[Series], shifts: list[ConceptShift], now: str) -> str:
     """Why a model with no alert cannot be called healthy. Empty if it can."""
     if unresolved := [one for one in current if one.episodes and one.episodes[-1].state == "unresolved"]:
         return f"Nothing shows yet that the last drop has ended: {_which(unresolved)}."
+    if blind := [series for series in current if any(_undermines(shift, series) for shift in shifts)]:
+        return f"The newest labels point past the limit, though the estimate does not: {_which(blind)}."
     if suspect := [series for series in current if series.state == "suspect"]:
         return f"Past the limit {now}, but on too few rows to be sure: {_which(suspect)}."
     if uncertain := [series for series in current if series.state == "cannot_tell"]:
@@ -212,6 +216,22 @@ def _doubt(current: list[Series], now: str) -> str:
     if all(pd.isna(series.latest.nearest_limit) for series in current):
         return "No metric has a limit, so none can raise an alert."
     return ""
+
+
+def _undermines(shift: ConceptShift, series: Series) -> bool:
+    """Whether the shift lasted as long as labels did, and is large enough to break the limit unseen."""
+    if (shift.segment, shift.metric) != (series.segment, series.metric):
+        return False
+    latest, value = (
+        series.latest,
+        series.latest.reference + shift.change_from_inputs + shift.change_unexplained,
+    )
+    outlived = any(point.labelled_rows and point.chunk > shift.last_chunk for point in series.points)
+    return (
+        not outlived
+        and latest.labelled_rows < FEWEST_ROWS
+        and (value < latest.floor or value > latest.ceiling)
+    )
 
 
 def _which(series: list[Series]) -> str:

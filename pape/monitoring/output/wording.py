@@ -15,13 +15,13 @@ STATES = {
 """What can be said of a chunk or a segment, worst first."""
 
 
-def number(value: float, sign: str = "") -> str:
+def number(value: float) -> str:
     """At least three digits that mean something, in any unit. Empty for NaN."""
     if pd.isna(value):
         return ""
-    if 0 < abs(value) < 0.01 or abs(value) >= 1e12:
-        return f"{value:{sign}.3g}"
-    return f"{value:{sign},.{0 if abs(value) >= 1000 else 1 if abs(value) >= 100 else 3}f}"
+    if 0 < abs(value) < 0.01 or abs(value) >= 1e7:
+        return f"{value:.{3 if abs(value) < 1 else 4}g}"
+    return f"{value:,.{0 if abs(value) >= 1000 else 1 if abs(value) >= 100 else 3}f}"
 
 
 def between(lower: float, upper: float) -> str:
@@ -44,3 +44,10 @@ def listed(names: Iterable[str], most: int = 3) -> str:
     if len(distinct) > most:
         others, last = distinct[:most], f"{len(distinct) - most:,} more"
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def shared_format(size: float) -> str:
+    """One format for a metric and its parts, so that they can be seen to add up."""
+    if size >= 1e7 or 0 < size < 0.001:
+        return ".3e"
+    return f",.{0 if size >= 1000 else 2 if size >= 10 else 3 if size >= 0.1 or size == 0 else 5}f"

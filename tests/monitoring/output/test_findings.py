@@ -1,4 +1,5 @@
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -134,7 +135,16 @@ def test_numbers_keep_their_digits_in_any_unit():
     assert [number(value) for value in (0.8512, 1.234e-6, 2.5e9, 0, NAN)] == [
         "0.851",
         "1.23e-06",
-        "2,500,000,000",
+        "2.5e+09",
         "0.000",
         "",
     ]
+
+
+@pytest.mark.parametrize(
+    ("unexplained", "last", "status"), [(-0.2, 2, "cannot_tell"), (-0.02, 2, "ok"), (-0.2, 1, "ok")]
+)
+def test_a_concept_shift_that_the_estimate_misses_is_not_called_healthy(unexplained, last, status):
+    shift = SimpleNamespace(segment=None, metric="accuracy", last_chunk=last)
+    shift.change_from_inputs, shift.change_unexplained = 0, unexplained
+    assert findings(series([OK] * 3, labelled_rows=25), concept_shifts=[shift]).verdict.status == status

@@ -14,7 +14,8 @@ import pape
 PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
 ODD = "<img src=x onerror=alert(1)> 東京 " + "W" * 80
 LAYOUT = """() => {
-  const texts = [...document.querySelectorAll('body *')].filter(e => e.checkVisibility() && !e.children.length && e.textContent);
+  const texts = [...document.querySelectorAll('body *')]
+    .filter(e => e.checkVisibility() && !e.children.length && e.textContent);
   const clash = (a, b) => a.right > b.left;
   const axes = [...document.querySelectorAll('.plot')].map(plot =>
     [...plot.querySelectorAll('.x')].filter(e => e.checkVisibility()).map(e => e.getBoundingClientRect()));
@@ -22,7 +23,8 @@ LAYOUT = """() => {
     smallest: Math.min(...texts.map(e => parseFloat(getComputedStyle(e).fontSize))),
     overflow: document.documentElement.scrollWidth - innerWidth,
     clashes: axes.filter(ticks => ticks.some((tick, i) => i && clash(ticks[i - 1], tick))).length,
-    spills: [...document.querySelectorAll('.plot > .readout')].filter(e => e.scrollHeight > e.clientHeight).length,
+    spills: [...document.querySelectorAll('.plot > .readout')]
+      .filter(e => e.getBoundingClientRect().top < e.closest('.chart').getBoundingClientRect().top - 2).length,
     verdict: document.querySelector('#verdict').getBoundingClientRect().bottom,
   };
 }"""
