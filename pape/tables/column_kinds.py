@@ -1,4 +1,4 @@
-"""Deciding which columns are features, and of which kind."""
+"""What a column holds, judged from its values."""
 
 import re
 
@@ -9,12 +9,13 @@ from pandas.api import types
 from pape.errors import InputError
 from pape.tables.table import Table
 from pape.tables.times import holds_dates
-from pape.tables.values import parse_numbers, point_at, read_text
+from pape.tables.values import NUMBER_TYPES, parse_numbers, point_at, read_text
 
 _ROW_NUMBER_NAME = re.compile(r"(?i)unnamed: \d+|__index_level_\d+__")
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^(index|idx|key|row[\W_]?(n[or]|num|number)?)$)|[a-z]I[dD]$"
 )
+_MOST_DECIMAL_CODES = 50
 _DECORATED_NUMBER = r"\s*[$€£]?\s*[+-]?[\d.,]*\d\s*[$€£%]?\s*"
 
 
@@ -22,6 +23,10 @@ def reason_to_leave_out(column: pd.Series, table: Table) -> str | None:
     """Why a column would tell the tables apart without saying anything about the labels, if it would."""
     if _is_nested(column):
         return "lists or records"
+    if types.infer_dtype(column) == "bytes":
+        return "bytes"
+    if column.name in table.place_columns:
+        return "a folder's name or an index"
     if _ROW_NUMBER_NAME.fullmatch(str(column.name)):
         return "row numbers"
     if holds_dates(column):
@@ -36,20 +41,26 @@ def reason_to_leave_out(column: pd.Series, table: Table) -> str | None:
         return None if _mostly_numbers(column) else "ids or free text"
     if distinct_share == 1 and (values == np.round(values)).all():
         steps = np.diff(values)
-        if (steps > 0).all() or (steps < 0).all() or np.ptp(values) < 10 * len(values):
+        if (steps > 0).all() or (steps < 0).all() or np.ptp(values) < 10 * (column.index[-1] + 1):
             return "row numbers"
     return None
 
 
 def is_categorical(column: pd.Series, table: Table) -> bool:
-    """Typed tables are taken at their word. In text files, a column of numbers is numeric."""
-    if read_text(column).isna().all():
+    """In text files, a column of numbers is numeric. Typed text is categorical, short of many decimals."""
+    if column.isna().all():
         return True  # An empty column has no kind, and levels can take whatever production brings.
-    if not table.all_text:
-        is_time = types.is_datetime64_any_dtype(column) or types.is_timedelta64_dtype(column)
-        is_number = types.infer_dtype(column) in {"integer", "floating", "mixed-integer-float", "decimal"}
-        return not (is_time or is_number)
+    kind = types.infer_dtype(column)
+    if kind in NUMBER_TYPES or kind.startswith("timedelta"):
+        return False
+    if read_text(column).isna().all():
+        return True
     values, unreadable = parse_numbers(column, table.decimal_mark)
+    if not table.all_text and not kind.startswith("mixed"):
+        are_measurements = (
+            not unreadable.any() and len(np.unique(values[values > np.floor(values)])) > _MOST_DECIMAL_CODES
+        )
+        return not (kind == "string" and are_measurements)
     if not unreadable.any():
         return False
     if not _mostly_numbers(column):
@@ -75,12 +86,13 @@ def looks_like_predictions(column: pd.Series, scores: np.ndarray) -> bool:
 
 
 def _is_nested(column: pd.Series) -> bool:
-    return not all(map(types.is_scalar, column.dropna().head(100)))
+    kinds = set(map(type, column)) if types.is_object_dtype(column) else set()
+    return any(issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in kinds)
 
 
 def _mostly_numbers(column: pd.Series) -> bool:
     """Counts numbers in any style, so that a style we cannot read is reported and not taken for levels."""
-    distinct = pd.Series(column.dropna().astype(str).unique())
+    distinct = read_text(column).dropna().drop_duplicates()
     either_mark = ~(parse_numbers(distinct, ".").unreadable & parse_numbers(distinct, ",").unreadable)
     decorated = distinct.str.fullmatch(_DECORATED_NUMBER) & distinct.str.contains("[$€£%]")
     return bool((either_mark | decorated).mean() > 0.75)

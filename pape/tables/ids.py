@@ -6,7 +6,7 @@ from pandas.api import types
 
 from pape.errors import InputError
 from pape.tables.table import Table
-from pape.tables.values import point_at, read_text
+from pape.tables.values import point_at, read_text, without_zero_fraction
 
 _UUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _ROUNDED = r"\d[.,]\d+[eE]\+\d+"
@@ -24,7 +24,7 @@ def read_ids(column: pd.Series, table: Table) -> pd.Series:
         )
     if types.is_integer_dtype(column):
         return ids
-    ids = ids.str.replace(rf"^(-?\d+)[{table.decimal_mark}]0+$", r"\1", regex=True)
+    ids = without_zero_fraction(ids, table.decimal_mark)
     return ids.mask(ids.str.fullmatch(_UUID), ids.str.lower())
 
 

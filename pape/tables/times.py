@@ -76,6 +76,12 @@ def read_times(column: pd.Series, date_format: str, table: Table, timezone: Any 
     return pd.DataFrame(clocks)
 
 
+def lacks_zone(column: pd.Series, date_format: str) -> bool:
+    """Whether the first time depends on the zone that it is taken to be in."""
+    readings = [parse_times(column.head(1), date_format, zone) for zone in ("UTC", "Asia/Tokyo")]
+    return not readings[0].equals(readings[1])
+
+
 def read_seconds(column: pd.Series, date_format: str, table: Table) -> np.ndarray:
     """A feature's dates as numbers. It may have none."""
     seconds, unreadable = parse_seconds(column, date_format)

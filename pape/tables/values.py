@@ -78,6 +78,11 @@ def read_levels(column: pd.Series, decimal_mark: str) -> pd.Series:
     return _map_values(column, lambda value: level(value, decimal_mark))
 
 
+def without_zero_fraction(text: pd.Series, decimal_mark: str) -> pd.Series:
+    """Whole numbers as they were before a missing value turned their column into floats."""
+    return text.str.replace(rf"^(-?\d+)[{decimal_mark}]0+$", r"\1", regex=True)
+
+
 def distinct_values(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Each row's index into the distinct values, or -1 where it is missing."""
     try:

@@ -1,0 +1,138 @@
+"""Reading the labelled reference, and working out its schema."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic
+
+import pandas as pd
+
+from pape.base.names import fold, nearest, quoted
+from pape.errors import InputError
+from pape.tables import capacity
+from pape.tables.column_kinds import looks_like_predictions
+from pape.tables.features import Features, choose_features, find_date_formats
+from pape.tables.outputs import P, learn_problem, refuse_missing
+from pape.tables.schema import Roles, Schema
+from pape.tables.sources import open_table
+from pape.tables.table import Table
+from pape.tables.times import find_date_format, find_timezone, read_times
+
+CELLS_IN_SAMPLE = 10_000_000
+
+
+@dataclass(frozen=True)
+class CleanReference(Generic[P]):
+    schema: Schema[P]
+    rows: pd.DataFrame
+    notes: list[str]
+    """What was decided about the columns, for the user to check."""
+
+
+def read_reference(
+    source: Any,
+    roles: Roles,
+    detect: Callable[..., P],
+    use_features: bool = True,
+    date_format: str | None = None,
+    timezone: str | None = None,
+) -> CleanReference[P]:
+    """`detect` is `pape.problems.detection.detect_problem`, with the user's settings."""
+    table = open_table(source, "reference", roles.scores[0])
+    roles = _as_spelled_in(table, roles)
+    outputs = [roles.label, *roles.scores]
+    named = [
+        *outputs,
+        *(name for name in (roles.prediction, roles.segment, roles.timestamp) if name in table.columns),
+    ]
+    candidates = (
+        [name for name in table.columns if name != roles.id] if roles.features is None else roles.features
+    )
+    whole, sample = _survey(table, named, candidates if use_features or not roles.prediction else [])
+    problem = learn_problem(whole[roles.label], whole[list(roles.scores)], table, detect)
+
+    features = _features(sample, table, roles, named) if use_features else _NO_FEATURES
+    # Sorted, so that the order of a file's columns cannot change the result.
+    names, categorical = (sorted(some, key=lambda name: (fold(name), name)) for some in features[:2])
+    schema = Schema(replace(roles, features=names, categorical=categorical), problem, features.dates)
+    formats = find_date_formats(table, schema.dates, date_format)
+    pieces = [sample] if len(sample) == len(whole) else table.pieces([*named, *names])
+    rows = pd.concat(schema.clean(piece, table, formats, schema.segment_names) for piece in pieces)
+    refuse_missing(whole[roles.label], rows["label"].isna().to_numpy(), table, "label")
+    problem.require_usable(schema.labels(rows))
+
+    notes = list(features.notes)
+    for name in filter(None, [roles.timestamp, roles.segment]):
+        if name not in table.columns:
+            notes.append(f"Only production will supply {name!r}. {nearest(name, table.columns)}".strip())
+    if roles.timestamp and roles.timestamp in whole:
+        zone = timezone and find_timezone(timezone)
+        try:
+            date_format = date_format or find_date_format(table, roles.timestamp)
+            rows = pd.concat([rows, read_times(whole[roles.timestamp], date_format, table, zone)], axis=1)
+        except InputError as error:
+            notes.append(f"The reference's rows are taken in the order given, not by time. {error}")
+    if problem.classes and not roles.prediction:
+        notes.append(_prediction_note(schema, rows.loc[sample.index], sample.drop(columns=named)))
+    return CleanReference(schema, rows, notes)
+
+
+_NO_FEATURES = Features([], [], [], ["Features: none, since this method uses the scores alone."])
+
+
+def _as_spelled_in(table: Table, roles: Roles) -> Roles:
+    """The id, the timestamp and the segment may be in production alone."""
+    key, timestamp, segment = (
+        name and (table.find(name) or name) for name in (roles.id, roles.timestamp, roles.segment)
+    )
+    found = Roles(
+        table.require(roles.label),
+        tuple(map(table.require, roles.scores)),
+        roles.prediction and table.require(roles.prediction),
+        key,
+        timestamp,
+        segment,
+        None if roles.features is None else list(map(table.require, roles.features)),
+        list(map(table.require, roles.categorical)),
+    )
+    if found.label in [*found.scores, found.prediction, key, segment, timestamp, *(found.features or [])]:
+        raise InputError(
+            f"Column {found.label!r} is the label, so it cannot also be the score, a feature or the like."
+        )
+    if len(set(found.scores)) < len(found.scores):
+        raise InputError(f"The score columns {quoted(found.scores)} repeat a name. Name each once.")
+    return found
+
+
+def _survey(table: Table, named: Sequence[str], others: Iterable[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Every row of the named columns, and an even sample of all columns. As text, all rows could fill memory."""
+    whole, sample, stride = [], [], 1
+    for piece in table.pieces([*named, *others]):
+        count = table.known_rows or piece.index[-1] + 1
+        capacity.refuse_past(capacity.MAX_REFERENCE_ROWS, count, "reference rows", "Use a random sample.")
+        whole.append(piece[list(dict.fromkeys(named))].copy())
+        sample.append(piece if stride == 1 else piece[piece.index % stride == 0])
+        if sum(part.size for part in sample) > CELLS_IN_SAMPLE:
+            stride *= 2
+            sample = [part[part.index % stride == 0] for part in sample]
+    return pd.concat(whole), pd.concat(sample)
+
+
+def _features(sample: pd.DataFrame, table: Table, roles: Roles, named: Sequence[str]) -> Features:
+    """The segment is a feature too."""
+    segment = [roles.segment] if roles.segment and roles.segment in sample else []
+    chosen = None if roles.features is None else [*roles.features, *segment]
+    features = choose_features(
+        sample, table, set(named) - set(segment), chosen, [*roles.categorical, *segment]
+    )
+    if not features.names:
+        raise InputError(f"There are no feature columns in {table.name}. Add them, or use the method cbpe.")
+    return features
+
+
+def _prediction_note(schema: Schema[P], rows: pd.DataFrame, others: pd.DataFrame) -> str:
+    threshold = getattr(schema.problem, "threshold", None)
+    if threshold is None:
+        return "Predictions are taken to be the class with the highest score."
+    lookalikes = [name for name in others if looks_like_predictions(others[name], schema.scores(rows))]
+    hint = f" If {quoted(lookalikes)} holds the model's own, name it with --prediction." if lookalikes else ""
+    return f"Predictions are taken to be score > {threshold:g}.{hint}"

@@ -1,0 +1,163 @@
+"""The role of each column, learned from the reference and applied to every table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Generic, Self
+
+import numpy as np
+import pandas as pd
+
+from pape.base.arrays import Floats
+from pape.base.names import level, nearest, quoted
+from pape.errors import InputError
+from pape.tables import capacity
+from pape.tables.features import find_date_formats, read_features
+from pape.tables.ids import read_ids
+from pape.tables.outputs import P, read_labels, read_predictions, read_scores
+from pape.tables.table import Table
+from pape.tables.times import find_date_format, lacks_zone, read_times
+from pape.tables.values import read_text
+
+NO_SEGMENT = "(missing)"
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The names of the columns."""
+
+    label: str
+    scores: tuple[str, ...]
+    prediction: str | None = None
+    id: str | None = None
+    timestamp: str | None = None
+    segment: str | None = None
+    features: Sequence[str] | None = None
+    categorical: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Schema(Generic[P]):
+    """Cleans users' rows.
+
+    Clean rows have fixed column names, so that users' names cannot clash with them:
+
+    - `score`, or `score0`, `score1`... for the classes; `prediction`; `label`, which is NaN where unknown. All coded.
+    - `x0`, `x1`... for the features.
+    - If asked for: `segment`, `id`, `time` and `instant` (see `read_times`), and `extra:NAME`.
+    """
+
+    roles: Roles
+    problem: P
+    dates: Sequence[str] = ()
+    """The features that are dates."""
+    segment_names: dict[str, str] = field(default_factory=dict)
+    """The spelling shown for each segment's level."""
+
+    @property
+    def features(self) -> Sequence[str]:
+        return self.roles.features or ()
+
+    def scores(self, rows: pd.DataFrame) -> Floats:
+        if "score" in rows:
+            return rows["score"].to_numpy()
+        return rows[[f"score{place}" for place in range(len(self.problem.classes))]].to_numpy()
+
+    def predictions(self, rows: pd.DataFrame) -> np.ndarray:
+        return rows["prediction"].to_numpy()
+
+    def labels(self, rows: pd.DataFrame) -> np.ndarray:
+        """Of the same type as the predictions or, if any are unknown, floats."""
+        labels = rows["label"].to_numpy()
+        return labels if np.isnan(labels).any() else labels.astype(rows["prediction"].dtype)
+
+    def feature_frame(self, rows: pd.DataFrame) -> pd.DataFrame | None:
+        """The features of clean rows, under the user's names."""
+        if not self.features:
+            return None
+        return rows[[f"x{place}" for place in range(len(self.features))]].set_axis(self.features, axis=1)
+
+    def to_json(self) -> dict[str, Any]:
+        """All but the problem."""
+        return {"roles": asdict(self.roles), "dates": list(self.dates), "segment_names": self.segment_names}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any], problem: P) -> Self:
+        roles = Roles(**stored["roles"] | {"scores": tuple(stored["roles"]["scores"])})
+        names = {level(key): name for key, name in stored["segment_names"].items()}
+        return cls(roles, problem, stored.get("dates", ()), names)
+
+    def read_production(
+        self,
+        table: Table,
+        date_format: str | None = None,
+        timezone: str | None = None,
+        keep: Sequence[str] = (),
+        notes: list[str] | None = None,
+    ) -> Iterator[pd.DataFrame]:
+        """Clean rows, in pieces. The label and the id may be absent. What was assumed is added to `notes`."""
+        roles = self.roles
+        self._require_features(table)
+        label, key = (name if name and table.find(name) else None for name in (roles.label, roles.id))
+        others = [roles.prediction, label, key, roles.segment, roles.timestamp]
+        columns = [*roles.scores, *filter(None, others), *self.features, *keep]
+        formats = find_date_formats(table, self.dates, date_format)
+        if roles.timestamp:
+            date_format = date_format or find_date_format(table, roles.timestamp)
+        segment_names, new_classes = dict(self.segment_names), list[str]()
+        for piece in table.pieces(columns, optional=[label] if label else []):
+            count = table.known_rows or piece.index[-1] + 1
+            capacity.refuse_past(capacity.MAX_PRODUCTION_ROWS, count, "production rows", "Split the file.")
+            rows = self.clean(piece, table, formats, segment_names, new_classes)
+            extras = {f"extra:{name}": read_text(piece[name]) for name in keep}
+            if key:
+                extras["id"] = read_ids(piece[key], table)
+            if roles.timestamp and date_format:
+                times = piece[roles.timestamp]
+                extras |= read_times(times, date_format, table, timezone)
+                if timezone and notes is not None and piece.index[0] == 0 and lacks_zone(times, date_format):
+                    notes.append(
+                        f"The times in {times.name!r} have no zone, so they are taken as local to {timezone}."
+                    )
+            yield pd.concat([rows, pd.DataFrame(extras, piece.index)], axis=1)
+
+    def clean(
+        self,
+        piece: pd.DataFrame,
+        table: Table,
+        date_formats: Mapping[str, str],
+        segment_names: dict[str, str],
+        new_classes: list[str] | None = None,
+    ) -> pd.DataFrame:
+        """Clean one piece's outputs and features, adding to `segment_names` and `new_classes`."""
+        roles, problem = self.roles, self.problem
+        scores = read_scores(piece[list(roles.scores)], table, problem)
+        rows = {"score": scores} if scores.ndim == 1 else {f"score{k}": one for k, one in enumerate(scores.T)}
+        rows["prediction"] = read_predictions(piece.get(roles.prediction), scores, table, problem)
+        rows["label"] = np.full(len(piece), np.nan)
+        if roles.label in piece:
+            rows["label"] = read_labels(piece[roles.label], table, problem, new_classes)
+        if roles.segment in piece:
+            rows["segment"] = _segments(piece[roles.segment], table, segment_names)
+        features = read_features(piece, table, self.features, set(roles.categorical), date_formats)
+        features.columns = [f"x{place}" for place in range(len(self.features))]
+        return pd.concat([pd.DataFrame(rows, index=piece.index), features], axis=1)
+
+    def _require_features(self, table: Table) -> None:
+        if missing := [name for name in self.features if not table.find(name)]:
+            used = {table.find(name) for name in [self.roles.label, *self.roles.scores, *self.features]}
+            others = [name for name in table.columns if name not in used]
+            raise InputError(
+                f"Features of the reference are missing from {table.name}: {quoted(missing)}. Add them, or name "
+                f"the model's features with --features (features=). {nearest(missing[0], others)}".strip()
+            )
+
+
+def _segments(column: pd.Series, table: Table, names: dict[str, str]) -> pd.Series:
+    spellings = read_text(column).fillna(NO_SEGMENT)
+    shown = {
+        text: names.setdefault(level(text, table.decimal_mark), text)
+        for text in spellings.value_counts().index
+    }
+    advice = "Segment by a column with fewer values."
+    capacity.refuse_past(capacity.MAX_SEGMENTS, len(names), f"segments in column {column.name!r}", advice)
+    return spellings.map(shown).astype(spellings.dtype)
