@@ -7,42 +7,20 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from clean_rows import CLEAN, ROWS, read, read_production
 from hypothesis import given
 from hypothesis import strategies as st
 from monitored_rows import make_rows
 
 from pape.base.names import level
 from pape.errors import InputError
-from pape.monitoring.reference import Columns, read_reference
 from pape.tables import capacity
 from pape.tables import table as tables
 from pape.tables.sources import open_table
 from pape.tables.values import parse_numbers
 
-ROWS = make_rows(120)
 TEXT = ROWS.to_csv(index=False)
 LINES = TEXT.splitlines(keepends=True)
-
-
-def read(source, positive_label=None, **columns):
-    defaults = {"prediction": None, "timestamp": None, "segment": None, "features": None, "categorical": []}
-    named = Columns(**{"label": "label", "score": "score"} | defaults | columns)
-    return read_reference(source, named, positive_label, use_features=True)
-
-
-def read_production(source, date_format=None, **columns):
-    schema = read(ROWS, **columns).schema
-    return pd.concat(schema.read_production(open_table(source, "production", "score"), date_format))
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="rows.csv"):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return save
 
 
 def european(number):
@@ -69,6 +47,9 @@ SAME_ROWS = {
     "row numbers": ROWS.to_csv(),
     "columns reversed": ROWS.iloc[:, ::-1].to_csv(index=False),
     "yes and no": ROWS.assign(label=ROWS.label.map({0: "No", 1: "yes"})).to_csv(index=False),
+    "a line that names the separator": "sep=;\n" + ROWS.to_csv(index=False, sep=";"),
+    "spaces before quotes": TEXT.replace(',"', ', "'),
+    "a separator after some rows": "".join(LINES[:9]).replace("\n", ",\n") + "".join(LINES[9:]),
     "true and false": ROWS.astype({"label": bool}).to_csv(index=False),
 }
 
@@ -76,8 +57,8 @@ SAME_ROWS = {
 @pytest.mark.parametrize("form", SAME_ROWS)
 def test_resaved_text_gives_the_same_rows(saved, form):
     path = saved(SAME_ROWS[form])
-    pd.testing.assert_frame_equal(read(path).rows, read(ROWS).rows)
-    pd.testing.assert_frame_equal(read_production(path), read(ROWS).rows)
+    pd.testing.assert_frame_equal(read(path).rows, CLEAN.rows)
+    pd.testing.assert_frame_equal(read_production(path), CLEAN.rows)
 
 
 @pytest.mark.parametrize(
@@ -94,11 +75,11 @@ def test_resaved_text_gives_the_same_rows(saved, form):
     ],
 )
 def test_other_frames_give_the_same_rows(convert):
-    pd.testing.assert_frame_equal(read(convert(ROWS)).rows, read(ROWS).rows)
+    pd.testing.assert_frame_equal(read(convert(ROWS)).rows, CLEAN.rows)
 
 
 def test_compressed_and_parquet_files_are_read_in_pieces(saved, tmp_path, monkeypatch):
-    expected = read(ROWS).rows
+    expected = CLEAN.rows
     monkeypatch.setattr(tables, "CELLS_PER_PIECE", 1_000)
     ROWS.to_parquet(tmp_path / "rows.parquet")
     zstd = saved(pa.compress(TEXT.encode(), "zstd", asbytes=True), "rows.csv.zst")
@@ -159,8 +140,10 @@ FAULTS = {
     "currency": (ROWS.assign(income="$" + ROWS.income.astype(str)).to_csv(index=False), "'income' .* '\\$"),
     "missing scores": (changed("score", [6, 90], None), "'score' .* data row 7.* score: 2"),
     "infinite score": (changed("score", 6, np.inf), "'inf' in data row 7"),
+    "row of totals": (TEXT + f"1,2,Total,{ROWS.score.sum():.2f},60\n", "data row 121, .* row of totals"),
+    "huge cell": (changed("income", 4, "x" * 3_000_000), r"'x{57}\.\.\.' in data row 5"),
     "percentages": (ROWS.assign(score=ROWS.score * 100).to_csv(index=False), "percentages"),
-    "third class": (changed("label", 3, "maybe"), "'label' .*'maybe'"),
+    "third class": (changed("label", 3, "maybe"), "'label' .*'maybe' in data row 4"),
 }
 
 
@@ -186,6 +169,95 @@ def test_a_cut_off_archive_is_not_read_as_a_shorter_table(saved):
     for end in range(len(whole) - 600, len(whole) - 570):
         with pytest.raises(InputError):
             read_production(saved(whole[:end], "rows.csv.gz"))
+
+
+@pytest.mark.parametrize("codec", ["gzip", "zstd", "bz2"])
+def test_an_archive_that_ends_between_two_rows_is_still_cut_off(saved, codec):
+    sink = pa.BufferOutputStream()
+    with pa.CompressedOutputStream(sink, codec) as stream:
+        stream.write("".join(LINES[:70]).encode())
+        stream.flush()
+        half = sink.tell()
+        stream.write("".join(LINES[70:]).encode())
+    whole = sink.getvalue().to_pybytes()
+    assert len(read_production(saved(whole, "any name"))) == 120
+    for end in [max(half, 10), len(whole) - 1]:
+        with pytest.raises(InputError, match="cut off or damaged"):
+            read_production(saved(whole[:end], "any name"))
+
+
+def test_checksums_are_checked(saved, tmp_path):
+    uncompressed = gzip.compress(TEXT.encode(), compresslevel=0)
+    with pytest.raises(InputError, match="damaged"):
+        read_production(saved(uncompressed.replace(b"Rome", b"Roma", 1), "rows.csv.gz"))
+    ROWS.to_parquet(tmp_path / "whole", compression=None, write_page_checksum=True)
+    with pytest.raises(InputError, match="damaged"):
+        read_production(saved((tmp_path / "whole").read_bytes().replace(b"Paris", b"Parma"), "rows.parquet"))
+
+
+def with_notes(place, notes):
+    rows = ROWS.assign(city="Rome")
+    rows.insert(place, "note", [f"@{number}@" if number in notes else "fine" for number in range(120)])
+    text = rows.to_csv(index=False)
+    for number, note in notes.items():
+        text = text.replace(f"@{number}@", note)
+    return text
+
+
+@pytest.mark.parametrize("place", [0, 2, 5])
+@pytest.mark.parametrize("stray", ['"', '"24\\""', '"as above'])
+def test_quotes_that_swallow_rows_are_refused(saved, place, stray):
+    for closing_row in [11, 100, None]:
+        with pytest.raises(InputError, match="row 11"):
+            read_production(saved(with_notes(place, {10: stray, closing_row: '"'})))
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        '"24\\" monitor"',
+        '24" monitor',
+        '"a, b, c, d\ne, f, g"',
+        '"{\n""a"": [1,2,3,4,5,6],\n""b"": 2\n}"',
+        "x" * 10**6,
+    ],
+    ids=["backslash", "inches", "prose", "JSON", "long"],
+)
+def test_odd_text_in_an_unused_column_loses_no_row(saved, note):
+    rows = read_production(saved(with_notes(2, {10: note, 100: note})))
+    assert rows["score"].tolist() == ROWS.score.tolist()
+
+
+def test_a_cell_past_the_limit_names_its_row(saved):
+    with pytest.raises(InputError, match=r"row 111 .* over 10,000,000 characters"):
+        read_production(saved(with_notes(2, {110: "x" * (capacity.MAX_CELL_CHARACTERS + 1)})))
+
+
+def test_a_file_is_known_by_its_content(saved):
+    lines = ROWS.to_json(orient="records", lines=True).encode()
+    files = {
+        "a.parquet.gzip": ROWS.to_parquet(),
+        "b.csv.gz": TEXT,
+        "c.json": lines,
+        "d": gzip.compress(lines),
+    }
+    for name, content in files.items():
+        pd.testing.assert_frame_equal(read(saved(content, name)).rows, CLEAN.rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "mark"),
+    [
+        ("label;a\n1;0,5\n", ","),
+        ("label;a\n1;1,234\n", ","),
+        ("label;a;b\n1;1.234;2,5\n", ","),
+        ('label,a\n1,"1,234"\n', "."),
+        ("label;a;b\n1;1,234;2.5\n", "."),
+        ("label;a;b\n0.5;1,2;3,4\n", "."),
+    ],
+)
+def test_any_column_can_show_the_decimal_mark(saved, text, mark):
+    assert open_table(saved(text), "study", "label").decimal_mark == mark
 
 
 def test_reference_labels(saved):
@@ -226,7 +298,7 @@ def test_ids_row_numbers_and_dates_are_left_out_and_named(saved):
             "salary",
             "store_id",
         ]
-        assert reference.schema.categorical == ["agent", "city", "flagged", "store_id"]
+        assert reference.schema.roles.categorical == ["agent", "city", "flagged", "store_id"]
         notes = " ".join(reference.notes)
         assert "'line' (row numbers), 'customer_id' (ids), 'token' (ids or free text), 'day' (dates)" in notes
         assert "If 'flagged' holds the model's own" in notes
@@ -240,41 +312,6 @@ def test_the_label_cannot_be_a_feature():
 def test_a_missing_feature_is_named_with_its_likely_new_name():
     with pytest.raises(InputError, match=r"missing .*'income'.*Did you mean 'income_eur'"):
         read_production(ROWS.rename(columns={"income": "income_eur"}))
-
-
-DAYS = pd.Series(pd.date_range("2024-05-01", periods=120), dtype="datetime64[us]")
-
-
-@pytest.mark.parametrize(
-    "form",
-    ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y %H:%M", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y", "%Y%m%d"],
-)
-def test_date_spellings(form, monkeypatch):
-    monkeypatch.setattr(tables, "CELLS_PER_PIECE", 200)  # The first piece cannot tell days from months.
-    rows = read_production(ROWS.assign(day=DAYS.dt.strftime(form)), timestamp="day", features=["risk"])
-    assert rows["time"].tolist() == DAYS.tolist()
-
-
-def test_ambiguous_dates_need_a_format():
-    rows = ROWS.assign(day=["01/02/2024", "03/02/2024"] * 60)
-    with pytest.raises(InputError, match=r"day first or month first.*--date-format"):
-        read_production(rows, timestamp="day")
-    assert read_production(rows, "%d/%m/%Y", timestamp="day")["time"][1] == pd.Timestamp("2024-02-03")
-
-
-def test_zones_epochs_and_bad_dates():
-    zoned = DAYS.dt.tz_localize("UTC").dt.tz_convert("Europe/Rome")
-    seconds = DAYS.astype("int64") // 10**6
-    for column, date_format in [
-        (DAYS.dt.tz_localize("Europe/Rome"), None),
-        (zoned.astype(str), None),
-        (seconds, "unix"),
-        (DAYS.dt.date, None),
-    ]:
-        assert read_production(ROWS.assign(day=column), date_format, timestamp="day")["time"].equals(DAYS)
-    for column in [seconds, 45_000 + ROWS.index, DAYS.mask(DAYS.index == 7), None]:
-        with pytest.raises(InputError, match=r"'day' .* not a date"):
-            read_production(ROWS.assign(day=column), timestamp="day")
 
 
 @given(st.lists(st.floats(allow_nan=False), min_size=1, max_size=5))

@@ -1,0 +1,124 @@
+"""Tables and queries in SQLite and in a real PostgreSQL."""
+
+import traceback
+from urllib.parse import quote, unquote
+
+import pandas as pd
+import pytest
+import sqlalchemy as sa
+from clean_rows import CLEAN, ROWS, read, read_production
+from postgres_server import PASSWORD, postgres_server
+
+from pape.errors import InputError
+from pape.tables import table as tables
+from pape.tables.addresses import hide_passwords
+from pape.tables.sources import describe, files_of, open_table
+
+ODD_NAME = 'Scores"; DROP TABLE scores; --'
+
+
+def filled(url):
+    engine = sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sa.NullPool)
+    ROWS.to_sql("scores", engine, index=False)
+    ROWS.rename(columns={"risk": 'Risk: "50%"'}).to_sql(ODD_NAME, engine, index=False)
+    return url
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with postgres_server() as url:
+        yield filled(url)
+
+
+@pytest.fixture(scope="module")
+def sqlite(tmp_path_factory):
+    return filled(f"sqlite:///{tmp_path_factory.mktemp('database')}/rows.db")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "scores",
+        "SCORES",
+        "{schema}.scores",
+        "select *\nfrom scores where city not like '%a@b:c#%' and ':x' <> '';",
+    ],
+)
+def test_tables_and_queries_give_the_same_rows(url, target, monkeypatch):
+    source = f"{url}#{target.format(schema='main' if url.startswith('sqlite') else 'public')}"
+    monkeypatch.setattr(tables, "CELLS_PER_PIECE", 1_000)
+    pd.testing.assert_frame_equal(read(source).rows, CLEAN.rows)
+    pd.testing.assert_frame_equal(read_production(source), CLEAN.rows)
+
+
+def test_names_stay_names_and_nothing_is_written(url):
+    assert read(f"{url}#{ODD_NAME}").rows.equals(CLEAN.rows)
+    for target in ["scores; DROP TABLE scores", "WITH a AS (SELECT 1) DELETE FROM scores RETURNING *"]:
+        with pytest.raises(InputError):
+            read(f"{url}#{target}")
+    assert len(read(f"{url}#scores").rows) == 120
+
+
+@pytest.mark.parametrize(
+    ("target", "cause"),
+    [
+        ("", "add #TABLE.*'scores'"),
+        ("#score", "Did you mean 'scores'"),
+        ("#SELECT scor FROM scores", "scor"),
+        ("#SELECT * FROM scores WHERE 1 = 0", "no rows"),
+        ("#SELECT *, score FROM scores", "several columns named 'score'"),
+    ],
+)
+def test_mistakes_are_named(url, target, cause):
+    with pytest.raises(InputError, match=cause):
+        read(url + target)
+
+
+def test_a_mistyped_sqlite_file_is_not_created(sqlite):
+    with pytest.raises(InputError, match="does not exist"):
+        read(f"{sqlite}x#scores")
+    (file,) = files_of(f"{sqlite}#scores")
+    assert list(file.parent.iterdir()) == [file]
+
+
+def test_postgres_types(postgres):
+    query = """SELECT risk::numeric(9, 4), income::numeric, city::char(12), score, label = 1 AS label,
+        '{"a": 1}'::jsonb AS detail, ARRAY[1] AS tags, 'abc'::bytea AS raw, 9007199254740993::numeric AS key,
+        timestamptz '2024-10-27 02:30+01' AS at FROM scores"""
+    reference = read(f"{postgres}#{query}", id="key", timestamp="at")
+    rows = read_production(f"{postgres}#{query}", reference=reference)
+    pd.testing.assert_frame_equal(rows[CLEAN.rows.columns], CLEAN.rows)
+    assert (rows["id"][0], rows["instant"][0]) == ("9007199254740993", pd.Timestamp("2024-10-27 01:30"))
+
+
+def test_a_password_may_be_unescaped_or_an_option(postgres):
+    escaped = quote(PASSWORD, safe="")
+    for url in [unquote(postgres), f"{postgres.replace(f':{escaped}', '')}?password={escaped}"]:
+        table = open_table(f"{url}#scores", "production", "score")
+        assert table.name == describe(f"{url}#scores") == f"{postgres.replace(f':{escaped}', '')}#scores"
+        assert "s3cr" not in hide_passwords(f"unrecognized arguments: {url}#scores")
+
+
+def test_no_failure_shows_the_password(postgres):
+    for url in [postgres, unquote(postgres)]:
+        for source in [
+            f"{url}#absent",
+            f"{url}#SELECT nothing",
+            f"{url}x#scores",
+            f"{url}?no_such_option=1#scores",
+            f"{url.replace('s3cr', 's3cr s3cr')}#scores",
+            f"{url.replace('postgresql', 'postgrezql')}#scores",
+            f"{url.replace('://', ':/')}#scores",
+            f"{url.replace('://', '//')}#scores",
+            f"{url.replace('1:', '1:port', 1)}#scores",
+            f"jdbc:{url}#scores",
+        ]:
+            with pytest.raises(InputError) as caught:
+                read(source)
+            shown = "".join(traceback.format_exception(caught.value)[-1:]) + repr(caught.value.__context__)
+            assert "s3cr" not in shown and "w:rd" not in shown
