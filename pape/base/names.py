@@ -6,7 +6,7 @@ import re
 import unicodedata
 import uuid
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -29,6 +29,8 @@ def spelling(value: Any) -> str:
         return text.rstrip("0").rstrip(".") if "." in text else text
     elif isinstance(value, datetime):
         return _MIDNIGHT.sub("", str(value))
+    elif isinstance(value, timedelta):
+        return timedelta.__str__(value)  # pandas words its own differently
     elif isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf and value % 1 == 0:
         return str(int(value))  # type: ignore[call-overload]
     text = str(value)

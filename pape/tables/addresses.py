@@ -6,12 +6,12 @@ from typing import Any, Self
 from urllib.parse import quote, unquote
 
 from pape.base.names import clipped
+from pape.errors import InputError
 
-# A password may hold @, # and /, so it runs to the last @ of the first word. Failing that, it may hold spaces.
-_LOGIN = r"(?P<user>[^:/#\s]*):(?:(?P<password>\S*)@|(?P<spaced>[^#]*)@)"
-_ADDRESS = re.compile(
-    rf"\s*(?P<scheme>[A-Za-z][\w+.-]+)://(?:{_LOGIN})?(?P<place>[^#]*)#?(?P<target>.*)", re.DOTALL
-)
+# People paste passwords unescaped. One runs to the last @ that comes before the options, or before a query's spaces.
+_BEFORE_OPTIONS = r"(?!/[\w.-]*\?\w+=)"
+_LOGIN = rf"(?P<user>[^:/#\s]*):(?P<password>(?:{_BEFORE_OPTIONS}[^#@])*(?:{_BEFORE_OPTIONS}\S)*)@"
+_ADDRESS = re.compile(rf"(?s)\s*(?P<scheme>[A-Za-z][\w+.-]+)://(?:{_LOGIN})?(?P<place>[^#]*)#?(?P<target>.*)")
 _SECRET_OPTION = re.compile(r"(?i)([?&;]\w*(?:pass|pwd|secret|token|key|odbc_connect)\w*=)([^&#\s]+)")
 
 
@@ -35,7 +35,12 @@ class Address:
         if not match:
             return None
         scheme, user, place, target = match["scheme"], match["user"], match["place"], match["target"].strip()
-        password = match["password"] or match["spaced"] or ""
+        password = match["password"] or ""
+        if re.match(r"[^/\[]*:(?!\d+([/?]|$))", place):  # No port, so perhaps a piece of a password.
+            raise InputError(
+                f"Cannot parse the {scheme} URL. Write it as {scheme}://user:password@host:port/database#table, "
+                "with %20 for each space in the password."
+            )
         login = "" if user is None else f"{user}:{quote(unquote(password), safe='')}@"
         name = f"{scheme}://{f'{user}@' if user else ''}{place.partition('?')[0]}"
         name += f"#{clipped(' '.join(target.split()))}" if target else ""

@@ -21,7 +21,7 @@ _DECORATED_NUMBER = r"\s*[$€£]?\s*[+-]?[\d.,]*\d\s*[$€£%]?\s*"
 
 def reason_to_leave_out(column: pd.Series, table: Table) -> str | None:
     """Why a column would tell the tables apart without saying anything about the labels, if it would."""
-    if _is_nested(column):
+    if is_nested(column):
         return "lists or records"
     if types.infer_dtype(column) == "bytes":
         return "bytes"
@@ -79,13 +79,13 @@ def is_categorical(column: pd.Series, table: Table) -> bool:
 
 def looks_like_predictions(column: pd.Series, scores: np.ndarray) -> bool:
     """Whether the column has two values, and a threshold on the scores gives them."""
-    if _is_nested(column) or column.isna().any() or column.nunique() != 2:
+    if is_nested(column) or column.isna().any() or column.nunique() != 2:
         return False
     first = (column == column.iloc[0]).to_numpy(dtype=bool)
     return bool(scores[first].max() <= scores[~first].min() or scores[~first].max() <= scores[first].min())
 
 
-def _is_nested(column: pd.Series) -> bool:
+def is_nested(column: pd.Series) -> bool:
     kinds = set(map(type, column)) if types.is_object_dtype(column) else set()
     return any(issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in kinds)
 

@@ -16,15 +16,13 @@ from pape.tables.sources import open_table
 from pape.tables.table import NoRowsError
 
 
-def read_label_table(source: Any, schema: Schema[Any]) -> pd.DataFrame:
+def read_label_table(source: Any, schema: Schema[Any], new_classes: list[str] | None = None) -> pd.DataFrame:
     """`id` and the coded `label`, once for each id that has one. There may be none yet."""
     key, label = schema.roles.id, schema.roles.label
     if not key:
         raise InputError("Labels meet their rows by an id. Name its column with --id (id=).")
-    parts, new_classes = (
-        [pd.DataFrame({"id": pd.array([], "string[pyarrow]"), "label": np.empty(0)})],
-        list[str](),
-    )
+    new_classes = [] if new_classes is None else new_classes
+    parts = [pd.DataFrame({"id": pd.array([], "string[pyarrow]"), "label": np.empty(0)})]
     with suppress(NoRowsError):
         table = open_table(source, "labels", key)
         for piece in table.pieces([key, label]) if table.columns else []:
@@ -46,8 +44,8 @@ def read_label_table(source: Any, schema: Schema[Any]) -> pd.DataFrame:
 class LabelJoin:
     """Gives clean rows their labels as they pass, and then tells what did not match."""
 
-    def __init__(self, source: Any, schema: Schema[Any]) -> None:
-        table = read_label_table(source, schema)
+    def __init__(self, source: Any, schema: Schema[Any], new_classes: list[str] | None = None) -> None:
+        table = read_label_table(source, schema, new_classes)
         self._key = schema.roles.id
         self._ids, self._labels = pd.Index(table["id"], dtype=object), table["label"].to_numpy()
         self._matches = np.zeros(len(table), dtype=int)

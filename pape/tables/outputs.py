@@ -13,7 +13,7 @@ from pandas.api import types
 
 from pape.base.arrays import Floats
 from pape.base.names import fold
-from pape.errors import InputError, RowsError
+from pape.errors import InputError
 from pape.tables.table import Table
 from pape.tables.values import (
     MISSING_WORDS,
@@ -50,7 +50,8 @@ def learn_problem(
 ) -> P:
     """`detect(labels, scores, name=...)` finds the problem. Every row needs a label."""
     numbers = None if scores is None else _score_numbers(scores, table)
-    words = _class_words(labels, table, keep=_classes_like_missing_words(labels, scores))
+    names = [] if numbers is None else list(map(str, numbers))
+    words = _class_words(labels, table, keep=_classes_like_missing_words(labels, names))
     refuse_missing(labels, words.isna().to_numpy(), table, "label")
     with _naming_the_row(labels.to_frame(), table):
         # Typed numbers keep their order, in which scikit-learn gives the classes' scores.
@@ -60,8 +61,6 @@ def learn_problem(
 
 def read_scores(columns: pd.DataFrame, table: Table, problem: Coding) -> Floats:
     numbers = _score_numbers(columns, table)
-    if not problem.classes or numbers.iloc[-1, 0] > 1:
-        _refuse_totals(columns.iloc[:, 0], numbers.iloc[:, 0].to_numpy(), table)
     with _naming_the_row(columns, table):
         return problem.read_scores(numbers, f"The score of {table.name}")
 
@@ -116,11 +115,14 @@ def refuse_missing(column: pd.Series, missing: np.ndarray, table: Table, what: s
 def _naming_the_row(columns: pd.DataFrame, table: Table) -> Iterator[None]:
     try:
         yield
-    except RowsError as error:
+    except InputError as error:
+        if not hasattr(error, "first_row"):
+            raise
+        fault, remedy = getattr(error, "fault", "unusable"), getattr(error, "remedy", error)
         row = columns.iloc[[error.first_row]]
         cells = pd.Series(", ".join(map(str, row.iloc[0])), row.index, name=", ".join(row.columns))
         place = point_at(cells, np.ones(1), table)
-        raise InputError(f"{place}, the first of its values that are {error.fault}. {error.remedy}") from None
+        raise InputError(f"{place}, the first of its values that are {fault}. {remedy}") from None
 
 
 def _class_words(column: pd.Series, table: Table, keep: Collection[str] = ()) -> pd.Series:
@@ -131,12 +133,12 @@ def _class_words(column: pd.Series, table: Table, keep: Collection[str] = ()) ->
     return words.mask(words.str.lower().isin(set(MISSING_WORDS) - set(keep)))
 
 
-def _classes_like_missing_words(labels: pd.Series, scores: pd.DataFrame | None) -> set[str]:
-    """Beside "fraud" alone, "none" is a class. So is "NA" where a score is named p_NA."""
-    names = [] if scores is None else list(scores.columns)
+def _classes_like_missing_words(labels: pd.Series, names: list[str]) -> set[str]:
+    """Beside "fraud" alone, "none" is a class. So is "NA" if a score is named p_NA, or would lack a class."""
     named = {word for name in names for word in re.split(r"[\W_]+", fold(name)) if word and len(names) > 1}
-    has_room = types.is_numeric_dtype(labels) or read_text(labels).str.lower().nunique() <= max(len(names), 2)
-    return named | {"none"} if has_room else named
+    if types.is_numeric_dtype(labels) or read_text(labels).str.lower().nunique() > max(len(names), 2):
+        return named
+    return named | {"none", "na"} if len(names) > 2 else named | {"none"}
 
 
 def _score_numbers(columns: pd.DataFrame, table: Table) -> pd.DataFrame:
@@ -152,6 +154,7 @@ def _score_numbers(columns: pd.DataFrame, table: Table) -> pd.DataFrame:
                 f"usable score: {sum((~np.isfinite(some)).sum() for some in every):,}. "
                 "Write them as plain numbers, or remove them."
             )
+    _refuse_totals(first, numbers[first.name], table)
     return pd.DataFrame(numbers)
 
 
@@ -167,7 +170,7 @@ def _refuse_totals(column: pd.Series, scores: Floats, table: Table) -> None:
     """A regression would take a file's row of totals for one huge prediction."""
     position = column.index[-1]
     above = table.locate(position)[1] - 1
-    if above < _FEWEST_ROWS_IN_A_TOTAL or abs(scores[-1]) <= 2 * np.abs(scores[:-1]).max(initial=0):
+    if above < _FEWEST_ROWS_IN_A_TOTAL or abs(scores[-1]) <= 2 * np.abs(scores[:-1]).max(initial=0.5):
         return
     name, total = str(column.name), 0.0
     for piece in table.pieces([name]):

@@ -11,6 +11,7 @@ from pape.base.arrays import Floats
 from pape.base.names import level, nearest, quoted
 from pape.errors import InputError
 from pape.tables import capacity
+from pape.tables.column_kinds import is_nested
 from pape.tables.features import find_date_formats, read_features
 from pape.tables.ids import read_ids
 from pape.tables.outputs import P, read_labels, read_predictions, read_scores
@@ -93,8 +94,13 @@ class Schema(Generic[P]):
         timezone: str | None = None,
         keep: Sequence[str] = (),
         notes: list[str] | None = None,
+        new_classes: list[str] | None = None,
     ) -> Iterator[pd.DataFrame]:
-        """Clean rows, in pieces. The label and the id may be absent. What was assumed is added to `notes`."""
+        """Clean rows, in pieces. The label and the id may be absent.
+
+        `keep` names more columns to pass on as text. What was assumed is added to `notes`, and classes that the
+        reference lacks to `new_classes`.
+        """
         roles = self.roles
         self._require_features(table)
         label, key = (name if name and table.find(name) else None for name in (roles.label, roles.id))
@@ -103,12 +109,13 @@ class Schema(Generic[P]):
         formats = find_date_formats(table, self.dates, date_format)
         if roles.timestamp:
             date_format = date_format or find_date_format(table, roles.timestamp)
-        segment_names, new_classes = dict(self.segment_names), list[str]()
-        for piece in table.pieces(columns, optional=[label] if label else []):
+        segment_names, new_classes = dict(self.segment_names), [] if new_classes is None else new_classes
+        optional = {*keep, *filter(None, [label])}.difference(roles.scores, self.features)
+        for piece in table.pieces(columns, optional):
             count = table.known_rows or piece.index[-1] + 1
             capacity.refuse_past(capacity.MAX_PRODUCTION_ROWS, count, "production rows", "Split the file.")
             rows = self.clean(piece, table, formats, segment_names, new_classes)
-            extras = {f"extra:{name}": read_text(piece[name]) for name in keep}
+            extras = {f"extra:{name}": read_text(_single_values(piece[name])) for name in keep}
             if key:
                 extras["id"] = read_ids(piece[key], table)
             if roles.timestamp and date_format:
@@ -150,6 +157,10 @@ class Schema(Generic[P]):
                 f"Features of the reference are missing from {table.name}: {quoted(missing)}. Add them, or name "
                 f"the model's features with --features (features=). {nearest(missing[0], others)}".strip()
             )
+
+
+def _single_values(column: pd.Series) -> pd.Series:
+    return column.where(column.map(pd.api.types.is_scalar)) if is_nested(column) else column
 
 
 def _segments(column: pd.Series, table: Table, names: dict[str, str]) -> pd.Series:

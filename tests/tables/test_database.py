@@ -11,7 +11,7 @@ from postgres_server import PASSWORD, postgres_server
 
 from pape.errors import InputError
 from pape.tables import table as tables
-from pape.tables.addresses import hide_passwords
+from pape.tables.addresses import Address, hide_passwords
 from pape.tables.sources import describe, files_of, open_table
 
 ODD_NAME = 'Scores"; DROP TABLE scores; --'
@@ -102,6 +102,15 @@ def test_a_password_may_be_unescaped_or_an_option(postgres):
         table = open_table(f"{url}#scores", "production", "score")
         assert table.name == describe(f"{url}#scores") == f"{postgres.replace(f':{escaped}', '')}#scores"
         assert "s3cr" not in hide_passwords(f"unrecognized arguments: {url}#scores")
+
+
+@pytest.mark.parametrize("password", ["p@ss", "p#ss", "12/ss", "p?s=s", "p s@s#s", "p:ss", "p%ss", "p@s/s"])
+@pytest.mark.parametrize("rest", ["#scores", "?user=a@b#scores", "#SELECT 'a@b:c' FROM t"])
+def test_addresses_are_cut_in_the_right_places(password, rest):
+    address = Address.parse(f"postgresql://ann:{password}@127.0.0.1:1/db{rest}")
+    url = sa.make_url(address.url)
+    assert (url.password, url.host, url.database) == (password, "127.0.0.1", "db")
+    assert address.name == f"postgresql://ann@127.0.0.1:1/db#{rest.partition('#')[2]}"
 
 
 def test_no_failure_shows_the_password(postgres):
