@@ -24,8 +24,10 @@ CELLS_IN_SAMPLE = 10_000_000
 class CleanReference(Generic[P]):
     schema: Schema[P]
     rows: pd.DataFrame
+    """In order of time, if they have one."""
     notes: list[str]
     """What was decided about the columns, for the user to check."""
+    name: str = "the reference"
 
 
 def read_reference(
@@ -73,7 +75,9 @@ def read_reference(
             notes.append(f"The reference's rows are taken in the order given, not by time. {error}")
     if problem.classes and not roles.prediction:
         notes.append(_prediction_note(schema, rows.loc[sample.index], sample.drop(columns=named)))
-    return CleanReference(schema, rows, notes)
+    if "instant" in rows:
+        rows = rows.sort_values("instant", kind="stable", ignore_index=True)
+    return CleanReference(schema, rows, notes, table.name)
 
 
 _NO_FEATURES = Features([], [], [], ["Features: none, since this method uses the scores alone."])

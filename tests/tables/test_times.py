@@ -83,8 +83,8 @@ def test_unknown_zones_are_refused():
         read_production(ROWS.assign(at="2024-07-01 12:00 IST"), reference=TIMED)
 
 
-def test_a_reference_with_unreadable_times_keeps_its_order():
-    assert read(ROWS.assign(at=DAYS), timestamp="at").rows["time"].equals(DAYS)
+def test_a_reference_is_put_in_order_of_time_if_it_can_be():
+    assert read(ROWS.assign(at=DAYS)[::-1], timestamp="at").rows["time"].equals(DAYS)
     reference = read(ROWS.assign(at="soon"), timestamp="at")
     assert "time" not in reference.rows
     assert "in the order given" in " ".join(reference.notes)
