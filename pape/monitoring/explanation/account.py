@@ -1,5 +1,6 @@
 """An explanation, as a table and in words."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,7 +8,10 @@ import pandas as pd
 
 from pape.monitoring.output.wording import count, shared_format
 
-COLUMNS = "metric kind name level contribution from_labels lower upper reference value description".split()  # noqa: SIM905
+BLANK_ROW = {
+    **dict.fromkeys(["metric", "kind", "name", "level", "description"], ""),
+    **dict.fromkeys(["contribution", "from_labels", "lower", "upper", "reference", "value"], math.nan),
+}
 MOST_SHOWN = 6
 
 

@@ -1,6 +1,7 @@
 """Splitting each metric's change among features, among segments, and between inputs and labels."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from pape.base.names import fold, suggestion
 from pape.errors import InputError
 from pape.metrics.definitions import Metric
 from pape.metrics.rows import Rows
-from pape.monitoring.explanation.account import COLUMNS, Explanation
+from pape.monitoring.explanation.account import BLANK_ROW, Explanation
 from pape.monitoring.explanation.additive import contributions
 from pape.monitoring.explanation.binning import Binned, cut_column
 from pape.monitoring.explanation.row_effects import Mixture, Scored, label_effects
@@ -21,6 +22,7 @@ from pape.problems.problem import Problem
 MOST_ROWS = 50_000
 """Of each side. Totals use every row, and their split a random sample of this many."""
 FEWEST_LABELS = 20
+_FEW_VALUES = 20
 _Z = 1.96
 Record = dict[str, Any]
 
@@ -94,8 +96,7 @@ def explain(
         for column in asked or [_segments(part["name"], old, new, features) for part in parts[:1]]:
             found += _ranked(list(_levels(column, effects[metric], from_labels)), change)
         records += [{"metric": metric.name, **record} for record in found]
-    table = pd.DataFrame(records, columns=COLUMNS).fillna(dict.fromkeys(["name", "level", "description"], ""))
-    return Explanation(name, size, table)
+    return Explanation(name, size, pd.DataFrame([BLANK_ROW | record for record in records]))
 
 
 def _sample(count: int) -> Ints:
@@ -146,20 +147,11 @@ def _segments(name: str, reference: pd.DataFrame, period: pd.DataFrame, features
     known = {fold(column): column for column in period} | {column: column for column in period}
     if (column := known.get(name, known.get(fold(name)))) is None:
         raise InputError(f"There is no column {name!r} to segment by. {suggestion(name, list(period))}")
-    sides = [reference.get(column), period[column]]
-    if column not in features and period[column].nunique() > 20:  # Other columns may be kept as text.
-        numbers = [side if side is None else pd.to_numeric(side, errors="coerce") for side in sides]
-        if all(
-            side is None or side.count() == parsed.count()
-            for side, parsed in zip(sides, numbers, strict=True)
-        ):
-            sides = [
-                side if side is None or side.dtype.kind == "M" else parsed
-                for side, parsed in zip(sides, numbers, strict=True)
-            ]
-    return cut_column(
-        column, sides[0], sides[1], ranges=20 if period[column].nunique() <= 20 else 4, levels=200
-    )
+    old, new, many = reference.get(column), period[column], period[column].nunique() > _FEW_VALUES
+    if many and column not in features and new.dtype.kind == "O":
+        with suppress(TypeError, ValueError):  # Columns that are not features may hold numbers as text.
+            old, new = None if old is None else pd.to_numeric(old), pd.to_numeric(new)
+    return cut_column(column, old, new, ranges=4 if many else 2 * _FEW_VALUES, levels=200)
 
 
 def _levels(column: Binned, effects: Floats, from_labels: Floats) -> Iterator[Record]:

@@ -1,30 +1,36 @@
 """A column of the reference and the period, cut into the same bins, and its shift in plain words."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from pape.base.arrays import Floats, Ints
 from pape.base.names import quoted, spelling
 
 MISSING, OTHERS = "(missing)", "(others)"
+Speller = Callable[[float, int], str]
+"""Writes a value with so many digits."""
 
 
 @dataclass(frozen=True)
 class Binned:
-    """The reference's rows come first in `values` and `codes`, and the period's from `split` on."""
+    """The reference's rows come first in `codes` and `numbers`, and the period's from `split` on."""
 
     name: str
-    values: pd.Series
     split: int
     codes: Ints
     labels: list[str]
-    ordered: int
-    """So many of the first bins are ranges of numbers, in order."""
+    numbers: Floats | None = None
+    is_time: bool = False
+
+    @property
+    def ordered(self) -> int:
+        """So many of the first bins are ranges of numbers, in order."""
+        return 0 if self.numbers is None else len(self.labels) - 1
 
     @cached_property
     def shares(self) -> tuple[Floats, Floats]:
@@ -36,78 +42,84 @@ class Binned:
 
     def shift(self, place: int) -> str:
         """Such as "median lead_time 87 → 18". `place` is the bin that mattered most."""
-        before, after = self.values[: self.split].dropna(), self.values[self.split :].dropna()
-        if place >= self.ordered or before.empty or after.empty:
-            place = place if place >= self.ordered else self.ordered
-            level = (
-                self.labels[place]
-                if self.labels[place] in (MISSING, OTHERS)
-                else quoted([self.labels[place]])
-            )
-            return f"{self.name} is {level} in {self.share(place)} of rows"
-        (low, middle, high), (new_low, new_middle, new_high) = (
-            side.quantile([0.25, 0.5, 0.75]) for side in (before, after)
-        )
-        moved, stretched = abs(new_middle - middle), abs((new_high - new_low) - (high - low))
-        if moved > stretched / 4 and (texts := _apart(middle, new_middle)):
-            return f"median {self.name} {' → '.join(texts)}"
-        if stretched and self.ordered > 4:
-            old, new = (f"{short(a)} to {short(b)}" for a, b in [(low, high), (new_low, new_high)])
-            return f"middle half of {self.name} {old} → {new}"
-        return f"{self.name} is {self.labels[place]} in {self.share(place)} of rows"
+        if self.numbers is not None:
+            before, after = self.shares
+            if abs(after[-1] - before[-1]) > np.abs(after - before).sum() / 4 or 1 in (before[-1], after[-1]):
+                place = self.ordered
+            elif place < self.ordered and (words := self._shift_of_quartiles(self.numbers)):
+                return words
+        label = self.labels[place]
+        plain = self.numbers is not None or label in (MISSING, OTHERS)
+        return f"{self.name} is {label if plain else quoted([label])} in {self.share(place)} of rows"
 
     def share(self, place: int) -> str:
         before, after = (shares[place] for shares in self.shares)
         digits = 1 if max(before, after) < 0.1 or abs(after - before) < 0.02 else 0
         return f"{before:.{digits}%} → {after:.{digits}%}" if self.split else f"{after:.{digits}%}"
 
+    def _shift_of_quartiles(self, numbers: Floats) -> str:
+        """Empty for a column of so few values that their shares say more."""
+        old, new = (np.nanquantile(side, [0.25, 0.5, 0.75]) for side in np.split(numbers, [self.split]))
+        spell = _time if self.is_time else _number
+        if self.ordered <= 2 or (old == new).all():
+            return ""
+        if abs(new[1] - old[1]) > abs(np.ptp(new) - np.ptp(old)) / 4:
+            return "median {} {} → {}".format(self.name, *_apart([old[1], new[1]], spell))
+        return "middle half of {} {} to {} → {} to {}".format(
+            self.name, *_apart([*old[::2], *new[::2]], spell)
+        )
+
 
 def cut_column(name: str, reference: pd.Series | None, period: pd.Series, ranges: int, levels: int) -> Binned:
-    """Into at most `ranges` ranges of numbers, or the commonest `levels` values."""
+    """Into at most `ranges` ranges of numbers or times, or the commonest `levels` values."""
     sides = [period] if reference is None else [reference, period]
     split = 0 if reference is None else len(reference)
-    if all(
-        side.isna().all() or (types.is_numeric_dtype(side) and not types.is_bool_dtype(side))
-        for side in sides
-    ):
-        values = pd.Series(np.concatenate([side.to_numpy(float, na_value=np.nan) for side in sides]))
-        values = values.clip(-1e300, 1e300)
-        codes, labels = _ranges(values.to_numpy(), split, ranges)
-        return Binned(name, values, split, codes, [*labels, MISSING], len(labels))
-    codes, distinct = pd.factorize(pd.concat([side.astype(object) for side in sides], ignore_index=True))
-    values = pd.Series(np.array([*map(spelling, distinct), MISSING], dtype=object)[codes])
-    weights = np.where(np.arange(len(values)) < split, 1 / max(1, split), 1 / len(period))
-    kept = pd.Series(weights).groupby(values).sum().nlargest(levels).index
-    return Binned(name, values, split, kept.get_indexer(values) % (len(kept) + 1), [*kept, OTHERS], 0)
+    # Both sides get an equal say in the bins, however few rows one has.
+    weights = np.concatenate([np.full(len(side), 1 / len(side)) for side in sides])
+    kinds = {side.dtype.kind for side in sides if side.notna().any()}
+    if kinds == {"M"}:
+        times = pd.concat([pd.to_datetime(side, utc=True) for side in sides])
+        seconds = (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
+        return Binned(name, split, *_ranges(seconds, weights, ranges, _time), seconds, is_time=True)
+    if kinds <= set("iuf"):
+        numbers = np.concatenate([side.to_numpy(float, na_value=np.nan) for side in sides]).clip(
+            -1e300, 1e300
+        )
+        return Binned(name, split, *_ranges(numbers, weights, ranges, _number), numbers)
+    codes, distinct = pd.factorize(pd.concat([side.astype(object) for side in sides]))
+    words = np.array([*map(spelling, distinct), MISSING], dtype=object)[codes]
+    kept = pd.Series(weights).groupby(words).sum().nlargest(levels).index
+    return Binned(name, split, kept.get_indexer(words) % (len(kept) + 1), [*kept, OTHERS])
 
 
-def _ranges(values: Floats, split: int, most: int) -> tuple[Ints, list[str]]:
-    """Both sides get a say in the edges, however few rows one has. Missing values get the last code."""
+def _ranges(values: Floats, weights: Floats, most: int, spell: Speller) -> tuple[Ints, list[str]]:
+    """Missing values get the last bin."""
     known = ~np.isnan(values)
     distinct = np.unique(values[known])
     if len(distinct) <= most:
-        edges, labels = distinct[:-1], [short(value, 12) for value in distinct]
+        edges, labels = distinct[:-1], _apart(distinct, spell)
     else:
-        weights = np.where(np.arange(len(values)) < split, 1 / max(1, split), 1 / (len(values) - split))[
-            known
-        ]
-        edges = np.quantile(values[known], np.arange(1, most) / most, weights=weights, method="inverted_cdf")
-        # A value that fills the top bins still gets a bin of its own.
-        edges = np.unique(np.minimum(edges, distinct[-2]))
-        texts = _apart(*edges) or [repr(float(edge)) for edge in edges]
-        labels = [
-            f"up to {texts[0]}",
-            *(f"over {a}, up to {b}" for a, b in pairwise(texts)),
-            f"over {texts[-1]}",
-        ]
-    return np.where(known, np.searchsorted(edges, values), len(labels)), labels
+        edges = np.quantile(
+            values[known], np.arange(1, most) / most, weights=weights[known], method="inverted_cdf"
+        )
+        edges = np.unique(np.minimum(edges, distinct[-2]))  # So that the top bin is never empty.
+        texts = _apart(edges, spell)
+        labels = [f"up to {texts[0]}", *(f"{a} to {b}" for a, b in pairwise(texts)), f"over {texts[-1]}"]
+    return np.where(known, np.searchsorted(edges, values), len(labels)), [*labels, MISSING]
 
 
-def short(value: float, digits: int = 3) -> str:
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value + 0.0:.{digits}g}"
+def _apart(values: Iterable[float], spell: Speller) -> list[str]:
+    """The values in the fewest digits that tell them apart."""
+    values = list(values)
+    for digits in range(3, 18):
+        if len(set(texts := [spell(value, digits) for value in values])) == len(set(values)):
+            break
+    return texts
 
 
-def _apart(*values: float) -> list[str]:
-    """The values in the fewest digits that tell them apart. Empty if nothing does."""
-    options = ([short(value, digits) for value in values] for digits in range(3, 10))
-    return next((texts for texts in options if len(set(texts)) == len(values)), [])
+def _number(value: float, digits: int) -> str:
+    return f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:z.{digits}g}"
+
+
+def _time(seconds: float, digits: int) -> str:
+    return f"{pd.Timestamp(seconds, unit='s'):%Y-%m-%d{' %H:%M:%S' if digits > 3 else ''}}"

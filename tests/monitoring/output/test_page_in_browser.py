@@ -64,7 +64,7 @@ CASES = {
 @pytest.fixture(scope="module")
 def browser():
     if not (chromium := shutil.which("chromium")):
-        (pytest.fail if "PAPE_TEST_DATA" in os.environ else pytest.skip)("Chromium is not on the PATH.")
+        (pytest.fail if "CI" in os.environ else pytest.skip)("Chromium is not on the PATH.")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 
