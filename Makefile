@@ -1,31 +1,52 @@
 PYTHON ?= python3
 BIN := .venv/bin
+UV := $(BIN)/uv --quiet
 
 # Packages are installed uncompiled, which is quicker as long as Python may cache what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test wheel-check
+.PHONY: run test setup lint pytest wheel-check test-oldest
 
 run: .venv/.installed
 	$(BIN)/python run.py experiment=quick
 
-test: .venv/.installed-for-tests
+test: lint pytest
+
+setup: .venv/.installed-for-tests
+
+lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+
+pytest: setup
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --durations=10
 	$(BIN)/pytest --doctest-modules --pyargs pape
 
-wheel-check: .venv/.installed-for-tests
+wheel-check: setup
 	scripts/check_wheel.sh $(BIN)/python
+
+# The library's tests, with the lowest version of each dependency that pyproject.toml allows.
+OLDEST ?= /tmp/pape-oldest
+OLDEST_TESTS ?= tests/base tests/tables tests/library tests/monitoring
+test-oldest: | $(BIN)/uv
+	$(UV) venv --clear --python $(PYTHON) $(OLDEST)
+	$(UV) pip compile --python $(PYTHON) --resolution lowest-direct --extra databases --no-deps pyproject.toml --output-file $(OLDEST)/lowest.txt
+	$(UV) pip install --python $(OLDEST) --constraint $(OLDEST)/lowest.txt --editable '.[dev,databases]'
+	$(OLDEST)/bin/pytest $(OLDEST_TESTS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/pip install --quiet uv
+
 .venv/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --no-compile --editable .
+	$(BIN)/pip install --quiet --no-compile --editable '.[xgboost]'
 	touch $@
 
-.venv/.installed-for-tests: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --no-compile --editable '.[dev,dask,torch,streams,databases]' torch==2.13.0
+# PyTorch comes through pip, whose settings may point to a build without CUDA.
+.venv/.installed-for-tests: pyproject.toml | $(BIN)/uv
+	$(BIN)/pip install --quiet --no-compile --no-deps torch==2.13.0
+	$(UV) pip install --python $(BIN)/python --editable '.[dev,dask,databases,streams,torch,xgboost]'
 	touch $@ .venv/.installed

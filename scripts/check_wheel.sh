@@ -10,11 +10,23 @@ block() { # The fenced blocks of one language in one page.
     awk -v fence="\`\`\`$1" '/^```/ { inside = ($0 == fence); next } inside' "$project/$2"
 }
 
+uv() { "$python" -m uv --quiet "$@"; }
+
 # The wheel is built from the source distribution, so that both are checked.
-"$python" -m build --outdir "$scratch/dist" "$project" >"$scratch/build.log" 2>&1 || { cat "$scratch/build.log"; exit 1; }
-"$python" -m venv "$scratch/venv"
+uv build --python "$python" --out-dir "$scratch/dist" "$project"
+"$python" - "$project" "$scratch"/dist/*.whl <<'PYTHON'
+import subprocess, sys, zipfile
+
+folders = ["pape", "baselines", "conf", "experiments"]
+tracked = subprocess.check_output(["git", "-C", sys.argv[1], "ls-files", *folders], text=True).split()
+wanted = {f"pape/{name.removeprefix('pape/')}" for name in tracked} - {f"pape/{name}" for name in folders}
+missing = wanted - set(zipfile.ZipFile(sys.argv[2]).namelist())
+assert not missing, f"The wheel lacks {sorted(missing)}"
+PYTHON
+
+uv venv --python "$python" "$scratch/venv"
+uv pip install --python "$scratch/venv" "$scratch"/dist/*.whl
 export PATH="$scratch/venv/bin:$PATH"
-pip install --quiet --no-compile "$scratch"/dist/*.whl
 
 mkdir "$scratch/empty"
 cd "$scratch/empty"

@@ -60,13 +60,11 @@ class DelimitedTable(Table):
     def _cells(self, rows_at_once: int) -> Generator[pa.Array, None, None]:
         """The cells of the data rows, one row after another."""
         with open_text(self._path) as text:
-            rows = self._data_rows(text)
-            position = 0
-            while batch := list(islice(rows, rows_at_once)):
-                cells = pa.array(batch, pa.list_(pa.large_string())).flatten()
+            rows, position = self._data_rows(text), 0
+            while parts := list(_packed(islice(rows, rows_at_once))):
+                cells = pa.concat_arrays(parts)
                 self._refuse_swallowed_rows(cells, position)
-                position += len(batch)
-                del batch
+                position += len(cells) // len(self.columns)
                 yield cells
 
     def _data_rows(self, lines: Iterator[str]) -> Iterator[list[str]]:
@@ -126,6 +124,12 @@ class DelimitedTable(Table):
 
 def _split(lines: Iterator[str] | list[str], separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _packed(rows: Iterator[list[str]]) -> Iterator[pa.Array]:
+    """A few rows at a time, since Python is slow to hold many."""
+    while few := list(islice(rows, 200)):
+        yield pa.array(few, pa.list_(pa.large_string())).values
 
 
 def _width(row: list[str]) -> int:
