@@ -31,7 +31,7 @@ OLDEST ?= /tmp/pape-oldest
 OLDEST_TESTS ?= tests/base tests/tables tests/library tests/monitoring
 test-oldest: | $(BIN)/uv
 	$(UV) venv --clear --python $(PYTHON) $(OLDEST)
-	$(UV) pip compile --python $(PYTHON) --resolution lowest-direct --extra databases --no-deps pyproject.toml --output-file $(OLDEST)/lowest.txt
+	$(UV) pip compile --python $(PYTHON) --resolution lowest-direct --extra databases pyproject.toml -o $(OLDEST)/lowest.txt
 	$(UV) pip install --python $(OLDEST) --constraint $(OLDEST)/lowest.txt --editable '.[dev,databases]'
 	$(OLDEST)/bin/pytest $(OLDEST_TESTS)
 

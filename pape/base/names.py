@@ -30,7 +30,7 @@ def spelling(value: Any) -> str:
     elif isinstance(value, datetime):
         return _MIDNIGHT.sub("", str(value))
     elif isinstance(value, timedelta):
-        return timedelta.__str__(value)  # pandas words its own differently
+        return str(timedelta(seconds=value.total_seconds()))  # pandas words its own differently
     elif isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf and value % 1 == 0:
         return str(int(value))  # type: ignore[call-overload]
     text = str(value)
