@@ -7,12 +7,27 @@ defaults:
 
 # --- keys ---
 methods: [test_set, reverse_testing, cot, atc, doc, cbpe, importance_weighting, pape, doubly_robust]
-models: null                # null: the four that need no PyTorch, or those that the data has scores of
-tasks: null                 # null: all five, or employment alone if the shipped MA is the only state
+added_methods:              # join where they apply, unless you give methods
+  regression: [dle]
+  labels: [tracker, labels_alone, latest_labelled, ppi, active_inference]
+models: null                # null: a linear one, random_forest, lightgbm and xgboost; or those with scores in the data
+problems: null              # keep only the datasets of these: binary, multiclass, regression
+streams: null               # null: all fifteen
+tasks: null                 # income, employment, public_coverage, mobility, travel_time. null: all five,
+                            # or employment alone if the shipped MA is the only state
 states: [MA]                # postal codes, or [all]
 source_states: []           # cross_state: train and reference
 target_states: []           # cross_state: production
-metrics: [accuracy, roc_auc, f1]
+metrics: null               # names, or your own as my_module.my_metric. Each problem takes those that fit it
+default_metrics:
+  binary: [accuracy, roc_auc, f1]
+  multiclass: [accuracy, roc_auc, f1]
+  regression: [mae, rmse]
+labels:                     # what production's labels a method gets before it estimates a chunk
+  budget: 0                 # this many rows of the chunk
+  choice: random            # random, or method to let the method choose them
+  delay: null               # all rows of the chunk this many before
+  policies: []              # or several policies in one run: none, random25, chosen25, late3, random25+late3
 confidence: 0.95            # of the intervals; null for none
 diagnostics: true           # measure each chunk's shift, and record warnings
 seed: 0
@@ -20,7 +35,11 @@ seed: 0
 data_dir: data              # census zips or a folktables folder; downloads land here
 cache_dir: cache
 output_dir: results/${name}
-dry_run: false              # list what would be downloaded and computed
+dry_run: false              # say what it would download and cost
+download_only: false
+shard: null                 # such as 3/50: run the third of fifty shares, for a job array
+refresh: []                 # methods to compute again, though cached
+timeout: null               # seconds that one call of a method may take
 n_jobs: -1                  # workers; -1 for one a core
 backend: local              # local or dask
 dask:
@@ -28,7 +47,8 @@ dask:
   slurm: null               # settings of dask-jobqueue's SLURMCluster
   jobs: 1
 
-designs: [years]            # years, massachusetts, covariate_shift, cross_state, table, synthetic
+designs: [years]            # years, massachusetts, covariate_shift, cross_state, streams, shuffled_streams,
+                            # table, synthetic
 years:
   train: 2015
   reference: 2016
@@ -52,12 +72,18 @@ draws:                      # covariate_shift and synthetic
   repeats: 3                # datasets, each split or generated afresh
   reference_rows: 20000     # synthetic only
 table:                      # experiment=table
-  path: null
+  path: null                # a file, or a list of them
   label: label
   partition: partition      # column of train, reference or production
+  time: null                # column to sort by. Without a partition column, it splits the rows too:
+  split: [0.25, 0.25, 0.5]  # the shares of train, reference and production
+  period: null              # hour, day, week, month, quarter or year: chunk and split by periods, not by rows
+  date_format: null         # such as "%d/%m/%Y", where the dates do not show it
+  problem: null             # binary, multiclass or regression; null: as the columns show
   positive_label: null
   features: null            # null: the other columns, less ids and dates
   categorical: []           # text columns always are
   numeric: null             # if given, all other features are categorical
+aggregation: mean           # over datasets: mean or geometric
 figures: [timeline, error_by_change]
 published_table: false

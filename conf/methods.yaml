@@ -11,6 +11,13 @@ method:
   pape: {_target_: pape.PAPE, label: PAPE, origin: paper, density_ratio: boosted, calibrator: boosted}
 
   doubly_robust: {_target_: pape.DoublyRobust, label: Doubly robust, origin: ours}
+  tracker: {_target_: pape.Tracker, label: Tracker, origin: ours}
+
+  dle: {_target_: pape.baselines.DLE, label: DLE, origin: literature}
+  labels_alone: {_target_: pape.baselines.LabelsAlone, label: Labels alone, origin: literature}
+  latest_labelled: {_target_: pape.baselines.LatestLabelled, label: Latest labelled chunk, origin: literature}
+  ppi: {_target_: pape.baselines.PPI, label: PPI++, origin: literature}
+  active_inference: {_target_: pape.baselines.ActiveInference, label: Active inference, origin: literature}
 
   average_confidence: {_target_: pape.baselines.AverageConfidence, label: Average confidence, origin: literature}
   cott: {_target_: pape.baselines.COTT, label: COTT, origin: literature}

@@ -1,6 +1,7 @@
-# The monitored models' published settings, where they are not their library's defaults.
+# The monitored models' settings, where they are not their library's defaults.
 model:
   logistic_regression: {max_iter: 200}
+  linear: {max_iter: 1000}
   random_forest: {}
   lightgbm: {}
   xgboost: {tree_method: hist}

@@ -21,25 +21,28 @@ def _manual() -> str:
     return (
         f"\nexperiments (experiment=NAME; the default is quick):\n{experiments}\n\n"
         f"methods (or your own, as my_module.MyMethod; settings as method.NAME.SETTING=VALUE):\n{methods}\n\n"
-        f"models (settings as model.NAME.SETTING=VALUE):\n  {', '.join(defaults.model)}\n\n"
-        "tasks:\n  income, employment, public_coverage, mobility, travel_time\n\n"
+        f"models (or your own, as my_module.MyModel; settings as model.NAME.SETTING=VALUE):\n"
+        f"  {', '.join(defaults.model)}\n\n"
         f"keys and their defaults:\n{textwrap.indent(config.documented_keys(), '  ')}"
     )
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        description="Compare label-free performance estimators on real and synthetic data.", add_help=False
+        description="Compare performance estimators on real and synthetic data.", add_help=False
     )
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as methods=[cbpe,pape]")
     parser.add_argument("-h", "--help", action="store_true", help="show this help")
     parser.add_argument("-m", "--multirun", action="store_true", help="one run for each of KEY=a,b,c")
+    parser.add_argument(
+        "--config", type=Path, metavar="FILE", help="a YAML file of keys; KEY=VALUE overrides it"
+    )
     parser.add_argument("--cfg", choices=["job"], help="print the resolved settings and stop")
     return parser
 
 
-def _run(overrides: list[str], swept: list[str], show_only: bool) -> bool:
-    settings = config.load(overrides)
+def _run(overrides: list[str], swept: list[str], study: Path | None, show_only: bool) -> bool:
+    settings = config.load(overrides, study)
     if swept:
         folder = re.sub(r"[^\w=.,+-]", "_", ",".join(override.lstrip("+") for override in swept))
         settings.output_dir = str(Path(settings.output_dir, folder))
@@ -51,7 +54,8 @@ def _run(overrides: list[str], swept: list[str], show_only: bool) -> bool:
     from pape.experiments.sweep.benchmark import run_benchmark  # late, so that mistakes are answered at once
 
     program = "python run.py" if Path(sys.argv[0]).name == "run.py" else "pape-bench"
-    return run_benchmark(settings, command=f"{program} {shlex.join(overrides)}".strip())
+    arguments = shlex.join([*(["--config", str(study)] if study else []), *overrides])
+    return run_benchmark(settings, f"{program} {arguments}".strip(), study)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -63,8 +67,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         runs = list(config.sweep(options.overrides)) if options.multirun else [(options.overrides, [])]
         for overrides, _ in runs[1:]:
-            config.load(overrides)  # A mistake in the last run should not wait for the first.
-        succeeded = [_run(overrides, swept, bool(options.cfg)) for overrides, swept in runs]
+            config.load(overrides, options.config)  # A mistake in the last run should not wait for the first.
+        succeeded = [_run(overrides, swept, options.config, bool(options.cfg)) for overrides, swept in runs]
     except (InputError, MissingDependencyError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return _USAGE_ERROR

@@ -1,9 +1,12 @@
 """Every call to Hydra. It uses the compose API, since `@hydra.main` fails on Python 3.14."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, is_dataclass
+from functools import cache
 from importlib.resources import files
 from itertools import product
+from pathlib import Path
 from typing import Any, cast, get_type_hints
 
 from hydra import compose, initialize_config_module
@@ -11,14 +14,17 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
 from pape.errors import InputError
 from pape.experiments.settings import Settings, chosen
 
 _CONF = files("pape.conf")
-_OPEN_GROUPS = ("method", "model", "custom_tasks", "dask")  # users add keys of their own under these
+# Users add keys of their own under these.
+_OPEN_GROUPS = ("method", "model", "custom_tasks", "dask", "added_methods", "default_metrics")
+_NOISE = re.compile(r"In 'study/given'|\w+_type=")
 
 ConfigStore.instance().store(name="schema", node=Settings)
 
@@ -37,17 +43,52 @@ def documented_keys() -> str:
     return (_CONF / "config.yaml").read_text("utf-8").partition("# --- keys ---\n")[2]
 
 
-def load(arguments: Sequence[str]) -> Settings:
-    """Compose the settings from `KEY=VALUE` overrides."""
+def load(arguments: Sequence[str], study: Path | None = None) -> Settings:
+    """Compose the settings: the defaults, an experiment's overlay, a study's file, then `KEY=VALUE` overrides."""
     try:
-        overrides = [_checked(override) for override in _parse(arguments)]
+        given = _read_study(study) if study else {}
+        experiment = [f"experiment={given.pop('experiment')}"] if "experiment" in given else []
+        parsed = _parse([*experiment, *arguments])
+        ConfigStore.instance().store(group="study", name="given", node=given, package="_global_")
         with initialize_config_module("pape.conf", version_base=None):
-            settings = cast(Settings, OmegaConf.to_object(compose("config", overrides)))
+            composed = compose("config", ["+study=given", *map(_checked, parsed)])
+        settings = cast(Settings, OmegaConf.to_object(composed))
     except (HydraException, OmegaConfBaseException) as error:
-        lines = [str(part).splitlines()[0] for part in (error, error.__cause__) if str(part or "")]
-        raise InputError(": ".join(dict.fromkeys(lines))) from error
+        lines = [
+            line.strip() for part in (error, error.__cause__) for line in str(part or "").splitlines()[:3]
+        ]
+        useful = [line.replace("full_key:", "for") for line in lines if line and not _NOISE.match(line)]
+        raise InputError(" ".join(dict.fromkeys(useful)) or str(error)) from error
+    if "methods" in {*given, *(override.key_or_group for override in parsed)}:
+        settings.added_methods = {}
     settings.check()
     return settings
+
+
+def _read_study(path: Path) -> dict[str, Any]:
+    """Its keys as a tree. As on the command line, they may hold dots, and one value may stand for a list."""
+    try:
+        with path.expanduser().open("rb") as file:  # As bytes, so that YAML's reader finds the encoding.
+            written = OmegaConf.load(file)
+    except (OSError, YAMLError) as error:
+        raise InputError(f"Cannot read --config {path}: {' '.join(str(error).split())}") from error
+    if not isinstance(written, DictConfig):
+        raise InputError(f"{path} must hold lines of KEY: VALUE.")
+    tree = OmegaConf.create()
+    for key, value in _flattened(cast(dict, OmegaConf.to_container(written))):
+        _require_key(key, f"key in {path.name},")
+        if is_dataclass(_key_types().get(key)) and value != {}:
+            raise InputError(f"In {path.name}, {key} must hold keys of its own, not {value!r}. See --help.")
+        OmegaConf.update(tree, key, [value] if _lacks_brackets(key, value) else value)
+    return cast(dict, OmegaConf.to_container(tree))
+
+
+def _flattened(tree: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in tree.items():
+        if isinstance(value, dict) and value and not _is_open(f"{prefix}{name}"):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
 
 
 def sweep(arguments: Sequence[str]) -> Iterator[tuple[list[str], list[str]]]:
@@ -83,7 +124,8 @@ def _parse(arguments: Sequence[str]) -> list[Override]:
     return overrides
 
 
-def _key_types(schema: Any, prefix: str = "") -> dict[str, Any]:
+@cache
+def _key_types(schema: Any = Settings, prefix: str = "") -> dict[str, Any]:
     types = {}
     for name, hint in get_type_hints(schema).items():
         types[prefix + name] = hint
@@ -92,21 +134,30 @@ def _key_types(schema: Any, prefix: str = "") -> dict[str, Any]:
     return types
 
 
+def _is_open(key: str) -> bool:
+    return key.partition(".")[0] in _OPEN_GROUPS and "." in key
+
+
+def _require_key(key: str, what: str = "key") -> None:
+    if key.startswith("dask."):
+        chosen(what, [".".join(key.split(".")[:2])], ["dask.address", "dask.slurm", "dask.jobs"])
+    elif not _is_open(key):
+        chosen(what, [key], ["experiment", *_key_types()])
+
+
+def _lacks_brackets(key: str, value: Any) -> bool:
+    return str(_key_types().get(key)).startswith("list") and isinstance(value, str | int | float)
+
+
 def _checked(override: Override) -> str:
     key, line = override.key_or_group, str(override.input_line)
     if override.is_sweep_override():
         raise InputError(
             f"{line} has several values. Write {key}=[a,b] for a list, or add --multirun for one run each."
         )
+    _require_key(key)
     if key == "experiment":
         chosen("experiment", [str(override.value())], experiments())
-    elif key.partition(".")[0] in _OPEN_GROUPS and "." in key:
-        if key.startswith("dask."):
-            chosen("key", [".".join(key.split(".")[:2])], ["dask.address", "dask.slurm", "dask.jobs"])
-        return line if override.is_delete() else f"++{line.lstrip('+')}"
-    else:
-        types = _key_types(Settings)
-        chosen("key", [key], ["experiment", *types])
-        if str(types[key]).startswith("list") and isinstance(override.value(), str | int | float):
-            return f"{key}=[{line.partition('=')[2]}]"
-    return line
+    if _is_open(key) and not override.is_delete():
+        return f"++{line.lstrip('+')}"
+    return f"{key}=[{line.partition('=')[2]}]" if _lacks_brackets(key, override.value()) else line

@@ -9,8 +9,9 @@ from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import packages_distributions, version
 from importlib.util import find_spec, resolve_name
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -32,25 +33,44 @@ def of_frame(frame: pd.DataFrame) -> str:
     return digest(list(frame.columns), hashlib.sha256(rows.tobytes()).hexdigest())
 
 
-def of_code(*modules: str) -> str:
+def of_path(path: Path) -> str:
+    """A file's content; or the names, sizes and times of the files under a folder."""
+    if path.is_file():
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    if Path.cwd().is_relative_to(path.resolve()):  # It holds the run's own output, which always changes.
+        return ""
+    files = sorted(file for file in path.rglob("*") if file.is_file())
+    return digest([(str(f.relative_to(path)), f.stat().st_size, f.stat().st_mtime_ns) for f in files])
+
+
+def of_code(*roots: str) -> str:
     """Covers these modules, all of pape's or the user's that they import, and other packages' versions.
 
-    Comments and layout do not count.
+    Comments, docstrings and layout do not count. In `module:Name`, nor do the classes that Name never uses.
     """
-    own = {"pape", *(module.partition(".")[0] for module in modules)}
+    own = {"pape", *(root.partition(":")[0].partition(".")[0] for root in roots)}
     seen: dict[str, Any] = {}
-    pending = list(modules)
+    pending = list(roots)
     while pending:
-        name = pending.pop()
-        package = name.partition(".")[0]
-        if name in seen or not (top := _find(package)):
+        if (root := pending.pop()) in seen:
+            continue
+        module, _, name = root.partition(":")
+        package = module.partition(".")[0]
+        if not (top := _find(package)):
             continue
         if package not in own and _is_installed(top):
             seen[package] = _versions(package)
-        elif (spec := _find(name)) and spec.origin and spec.origin.endswith(".py"):
-            seen[name], imports = _parse(Path(spec.origin).read_bytes(), spec.parent or "")
-            pending += imports
-    return digest({name: value for name, value in seen.items() if value})
+        elif (spec := _find(module)) and spec.origin and spec.origin.endswith(".py"):
+            source = _parse(Path(spec.origin).read_bytes(), spec.parent or "")
+            if name and _find(f"{module}.{name}"):
+                seen[root], following = "", [f"{module}.{name}"]
+            elif name in source.imports and spec.submodule_search_locations:  # The package only hands it on.
+                seen[root], following = "", source.imports[name]
+            else:
+                seen[root], following = source.digest_for(name), [*chain(*source.imports.values())]
+            pending += following
+    return digest(sorted({json.dumps(value) for value in seen.values() if value}))
 
 
 def _find(name: str) -> ModuleSpec | None:
@@ -78,20 +98,52 @@ def _is_installed(spec: ModuleSpec) -> bool:
 
 @cache
 def _versions(package: str) -> list[str]:
-    return sorted({version(name) for name in _distributions().get(package, [])})
+    return sorted({f"{name} {version(name)}" for name in _distributions().get(package, [])})
+
+
+class _Source(NamedTuple):
+    statements: list[tuple[str, str]]
+    """The code of each at the top level, with its name if it is a class."""
+    imports: dict[str, list[str]]
+    """Where each imported name comes from."""
+
+    def digest_for(self, name: str) -> str:
+        classes = {own: code for own, code in self.statements if own}
+        if name not in classes:
+            return digest(self.statements)
+        kept = "".join(code for own, code in self.statements if own in ("", name))
+        while used := [own for own in classes if own in kept]:
+            kept += "".join(classes.pop(own) for own in used)
+        return digest(kept)
 
 
 @cache
-def _parse(source: bytes, package: str) -> tuple[str, list[str]]:
+def _parse(source: bytes, package: str) -> _Source:
     tree = ast.parse(source)
-    return digest(ast.unparse(tree)), list(_imports(tree, package))
-
-
-def _imports(tree: ast.Module, package: str) -> Iterator[str]:
-    for node in ast.walk(tree):
+    imports: dict[str, list[str]] = {}
+    for node in _without_docstrings(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            imports.setdefault("", []).extend(alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
-            for name in (f"{module}.{alias.name}" for alias in node.names):
-                yield name if _find(name) else module
+            for alias in node.names:
+                imports.setdefault(alias.asname or alias.name, []).append(f"{module}:{alias.name}")
+    statements = [
+        (node.name if isinstance(node, ast.ClassDef) else "", ast.unparse(node)) for node in tree.body
+    ]
+    return _Source(statements, imports)
+
+
+def _without_docstrings(node: ast.AST) -> Iterator[ast.AST]:
+    """Take them out of the tree, and yield every statement that is left."""
+    for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+        block = getattr(node, field, [])
+        block[:] = [
+            s
+            for s in block
+            if not (isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant))
+            and not isinstance(s, ast.Pass)
+        ]
+        for statement in block:
+            yield statement
+            yield from _without_docstrings(statement)

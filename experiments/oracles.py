@@ -1,36 +1,30 @@
 """Oracles are told the synthetic truth. They show what is attainable, and are never ranked."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
-from pape.base.arrays import Floats
 from pape.estimators.adaptive import PAPE
 from pape.estimators.estimator import Estimator
+from pape.estimators.needs import Needs
 from pape.estimators.result import Result
 from pape.uncertainty.intervals import Outlook
 
 
-@dataclass(frozen=True)
-class Truth:
-    weights: Floats
-    probabilities: Floats
-
-
-class Oracle:
-    def estimate_knowing(self, truth: Truth, X: Any, scores: Any, predictions: Any) -> Result:
-        raise NotImplementedError
-
-
-class OracleWeights(PAPE, Oracle):
+class OracleWeights(PAPE):
     """PAPE with the true density ratio."""
 
-    def estimate_knowing(self, truth: Truth, X: Any, scores: Any, predictions: Any) -> Result:
-        return self.estimate(X, scores, predictions, weights=truth.weights)
+    needs: ClassVar[Needs] = Needs(features=True, truth=True, problems=("binary",))
+
+    def estimate(self, X: Any, scores: Any, predictions: Any = None, *, true_weights: Any = None) -> Result:  # type: ignore[override]
+        return super().estimate(X, scores, predictions, weights=true_weights)
 
 
-class OracleProbabilities(Estimator, Oracle):
+class OracleProbabilities(Estimator):
     """CBPE with the true P(y | x). What remains of its error is label noise."""
 
-    def estimate_knowing(self, truth: Truth, X: Any, scores: Any, predictions: Any) -> Result:
-        chunk, p = self._read_chunk(X, scores, predictions), truth.probabilities
+    needs: ClassVar[Needs] = Needs(truth=True, problems=("binary",))
+
+    def estimate(
+        self, X: Any, scores: Any, predictions: Any = None, *, true_probabilities: Any = None
+    ) -> Result:
+        chunk, p = self._read_chunk(X, scores, predictions), true_probabilities
         return self._result_from(Outlook(chunk, p, lambda g: float(g**2 @ (p * (1 - p)))))

@@ -40,10 +40,23 @@ class Draws:
 
 
 @dataclass
+class Labels:
+    budget: int
+    delay: int | None
+    choice: str
+    policies: list[str]
+
+
+@dataclass
 class TableSettings:
-    path: str | None
+    path: Any
     label: str
     partition: str
+    time: str | None
+    date_format: str | None
+    split: list[float]
+    period: str | None
+    problem: str | None
     positive_label: Any
     features: list[str] | None
     categorical: list[str]
@@ -54,6 +67,7 @@ class TableSettings:
 class Settings:
     name: str
     methods: list[str]
+    added_methods: dict[str, list[str]]
     method: dict[str, Any]
     models: list[str] | None
     model: dict[str, Any]
@@ -61,7 +75,11 @@ class Settings:
     states: list[str]
     source_states: list[str]
     target_states: list[str]
-    metrics: list[str]
+    problems: list[str] | None
+    streams: list[str] | None
+    metrics: list[str] | None
+    default_metrics: dict[str, list[str]]
+    labels: Labels
     confidence: float | None
     diagnostics: bool
     seed: int
@@ -69,6 +87,10 @@ class Settings:
     cache_dir: str
     output_dir: str
     dry_run: bool
+    download_only: bool
+    shard: str | None
+    refresh: list[str]
+    timeout: float | None
     n_jobs: int
     backend: str
     dask: dict[str, Any]
@@ -81,6 +103,7 @@ class Settings:
     chunks: Chunks
     draws: Draws
     table: TableSettings
+    aggregation: str
     figures: list[str]
     published_table: bool
 
@@ -96,11 +119,16 @@ class Settings:
         for key, (value, minimum) in minimums.items():
             if value is not None and value < minimum:
                 raise InputError(f"{key} must be at least {minimum}, not {value}.")
-        for key in ("methods", "models", "tasks", "states", "designs", "metrics"):
+        for key in ("methods", "models", "tasks", "states", "problems", "streams", "designs", "metrics"):
             if getattr(self, key) == []:
                 raise InputError(f"{key} is empty. List at least one.")
         if self.confidence is not None and not 0 < self.confidence < 1:
             raise InputError(f"confidence must lie between 0 and 1, or be null, not {self.confidence}.")
+        if self.timeout is not None and not 0 < self.timeout < 1e9:
+            raise InputError(f"timeout must be a number of seconds, or null, not {self.timeout}.")
+        if len(self.table.split) != 3 or min(self.table.split) < 0 or abs(sum(self.table.split) - 1) > 1e-6:
+            raise InputError(f"table.split must be three shares that add up to 1, not {self.table.split}.")
+        chosen("aggregation", [self.aggregation], ["mean", "geometric"])
         years = [self.years.train, self.years.reference, *self.years.production]
         if len(set(years)) < max(len(years), 3):
             raise InputError(f"years.train, years.reference and years.production must all differ: {years}.")

@@ -6,3 +6,4 @@ methods: [test_set, reverse_testing, cot, atc, doc, cbpe, importance_weighting, 
           label_shift_em, oracle_weights, oracle_probabilities]
 draws: {strengths: [0.5, 1, 1.5, 2], chunks: 10, repeats: 5}
 figures: [conditions]
+problems: [binary]  # or multiclass, regression

@@ -2,8 +2,10 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Protocol, TypeVar
 
 from joblib import cpu_count
@@ -11,8 +13,6 @@ from joblib import cpu_count
 from pape.errors import InputError, MissingDependencyError
 from pape.experiments.backends.isolation import JobFailure
 from pape.experiments.backends.local import InProcessBackend, ProcessBackend
-
-__all__ = ["BACKENDS", "Backend", "JobFailure", "open_backend"]
 
 T = TypeVar("T")
 
@@ -27,26 +27,41 @@ class Backend(Protocol):
 
 
 @contextmanager
-def open_backend(name: str, n_jobs: int, dask: Mapping[str, Any]) -> Iterator[Backend]:
-    """Workers of one thread each, which last until the block ends and can import from the working folder."""
-    with importable(Path.cwd()), _choose(name, _worker_count(n_jobs), dask) as backend:
-        yield backend
+def open_backend(
+    name: str, n_jobs: int, dask: Mapping[str, Any], isolated: bool = False
+) -> Iterator[Backend]:
+    """Workers of one thread each, which last until the block ends and can import from the working folder.
+
+    One local worker is this process itself, unless the jobs must be `isolated` from it.
+    """
+    check_backend(name, n_jobs, dask)
+    workers = _worker_count(n_jobs)
+    with importable(Path.cwd()), ExitStack() as stack:
+        if name == "dask":
+            yield stack.enter_context(load_cluster().open_dask(workers, dask))
+        elif workers > 1 or isolated:
+            yield stack.enter_context(closing(ProcessBackend(workers)))
+        else:
+            yield InProcessBackend()
 
 
-def _choose(name: str, workers: int, dask: Mapping[str, Any]) -> AbstractContextManager[Backend]:
+def check_backend(name: str, n_jobs: int, dask: Mapping[str, Any]) -> None:
     if name not in BACKENDS:
         raise InputError(f"Unknown backend {name!r}. Choose from: {', '.join(BACKENDS)}.")
-    if name == "local":
-        if dask.get("address") or dask.get("slurm"):
-            raise InputError("dask.address and dask.slurm need backend=dask.")
-        return nullcontext(InProcessBackend()) if workers == 1 else closing(ProcessBackend(workers))
+    if name == "local" and (dask.get("address") or dask.get("slurm")):
+        raise InputError("dask.address and dask.slurm need backend=dask.")
+    if dask.get("address") and dask.get("slurm"):
+        raise InputError("Set dask.address or dask.slurm, not both.")
+    _worker_count(n_jobs)
+
+
+def load_cluster() -> ModuleType:
     try:
-        from pape.experiments.backends.cluster import open_dask
+        return import_module("pape.experiments.backends.cluster")
     except ImportError as error:
         raise MissingDependencyError(
             f'backend=dask needs Dask ({error}). Install it with: pip install ".[dask]"'
         ) from error
-    return open_dask(workers, dask)
 
 
 def _worker_count(n_jobs: int) -> int:

@@ -1,5 +1,6 @@
 """Jobs on Dask distributed: a cluster of our own, a running scheduler, or SLURM."""
 
+import inspect
 import logging
 import pickle
 import threading
@@ -10,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
+from dask_jobqueue.core import Job, JobQueueCluster
 from dask_jobqueue.slurm import SLURMCluster, SLURMJob
 from distributed import Client, Future, LocalCluster, Status
 
@@ -45,11 +47,15 @@ class DaskBackend:
         try:
             while waiting or running:
                 self._job_finished.clear()
-                alive = self._live_workers()
+                alive, usable = self._workers()
                 for address, (index, future) in list(running.items()):
                     if address in alive and (outcome := _outcome(future)):
                         del running[address]
                         yield index, outcome[0]
+                    elif address in alive - usable and self._has_not_started(future, address):
+                        del running[address]  # The worker paused before it could start the job.
+                        future.cancel()
+                        waiting.appendleft(index)
                     elif address not in alive:
                         del running[address]
                         future.cancel()
@@ -58,7 +64,7 @@ class DaskBackend:
                             waiting.appendleft(index)
                         else:
                             yield index, JobFailure.from_dead_worker(f"The last worker was {address}.")
-                while waiting and (idle := alive - running.keys()):
+                while waiting and (idle := usable - running.keys()):
                     index, address = waiting.popleft(), min(idle)
                     pickled = attempt(partial(pickle.dumps, jobs[index]))
                     if isinstance(pickled, JobFailure):
@@ -68,7 +74,10 @@ class DaskBackend:
                 if running:
                     self._job_finished.wait(timeout=1)
                 elif waiting and not self._await_worker():
-                    failure = JobFailure(f"NoWorkers: the cluster had none for {NO_WORKER_SECONDS:g} s", "")
+                    failure = JobFailure(
+                        f"NoWorkers: none was alive and below its memory limit for {NO_WORKER_SECONDS:g} s",
+                        "",
+                    )
                     yield from ((index, failure) for index in waiting)
                     return
         finally:
@@ -80,14 +89,19 @@ class DaskBackend:
         future.add_done_callback(lambda _: self._job_finished.set())
         return future
 
-    def _live_workers(self) -> set[str]:
+    def _workers(self) -> tuple[set[str], set[str]]:
+        """Those that are alive, and those of them that take work. One that is short of memory pauses."""
         if self._client.status != "running":
             raise InputError("Lost the Dask scheduler. Finished work is cached: run again to resume.")
-        return set(self._client.nthreads())
+        workers = self._client.sync(self._client.scheduler.identity)["workers"]
+        return set(workers), {address for address, worker in workers.items() if worker["status"] == "running"}
+
+    def _has_not_started(self, future: Future, address: str) -> bool:
+        return not future.done() and not self._client.call_stack(keys=[future.key]).get(address)
 
     def _await_worker(self) -> bool:
         deadline = time.monotonic() + NO_WORKER_SECONDS
-        while not self._live_workers():
+        while not self._workers()[1]:
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.2)
@@ -109,8 +123,6 @@ def _outcome(future: Future) -> tuple[Any] | None:
 @contextmanager
 def open_dask(local_workers: int, settings: Mapping[str, Any]) -> Iterator[DaskBackend]:
     address, slurm = settings.get("address"), settings.get("slurm")
-    if address and slurm:
-        raise InputError("Set dask.address or dask.slurm, not both.")
     with ExitStack() as stack:
         if address:
             client = stack.enter_context(_join(address))
@@ -153,12 +165,28 @@ class _SlurmJob(SLURMJob):
         self.status = Status.closed  # a closing cluster asserts this, even of a job that sbatch refused
 
 
-def _submit_to_slurm(slurm: object, jobs: object, stack: ExitStack) -> tuple[SLURMCluster, int]:
+def _slurm_settings(slurm: object, jobs: object) -> dict[str, Any]:
     if not isinstance(slurm, Mapping) or not isinstance(slurm.get("cores"), int) or not slurm.get("memory"):
         raise InputError("dask.slurm needs at least cores and memory, such as {cores: 16, memory: 48GB}.")
     if not isinstance(jobs, int) or jobs < 1:
         raise InputError(f"dask.jobs must be the number of SLURM jobs to submit, not {jobs!r}.")
-    settings = {"processes": slurm["cores"], "job_name": "pape", **slurm, "job_cls": _SlurmJob}
+    return {"processes": slurm["cores"], "job_name": "pape", **slurm}
+
+
+def slurm_script(slurm: object, jobs: object) -> str:
+    """What each SLURM job would run. Nothing is started or submitted."""
+    for_cluster = (
+        inspect.signature(JobQueueCluster).parameters.keys() - inspect.signature(Job).parameters.keys()
+    )
+    settings = {key: value for key, value in _slurm_settings(slurm, jobs).items() if key not in for_cluster}
+    try:
+        return SLURMJob("tcp://SCHEDULER", **{"name": "NAME", **settings}).job_script()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Cannot write a SLURM script with these dask.slurm settings: {error}") from error
+
+
+def _submit_to_slurm(slurm: Any, jobs: Any, stack: ExitStack) -> tuple[SLURMCluster, int]:
+    settings = _slurm_settings(slurm, jobs) | {"job_cls": _SlurmJob}
     settings["scheduler_options"] = {
         "dashboard": False,
         "dashboard_address": "127.0.0.1:0",

@@ -37,6 +37,9 @@ class JobFailure:
     message: str
     traceback: str
 
+    def is_a(self, error: type[Exception]) -> bool:
+        return self.message.startswith(f"{error.__name__}:")
+
     @classmethod
     def from_exception(cls, error: BaseException) -> Self:
         message = " ".join(f"{type(error).__name__}: {error}".split())

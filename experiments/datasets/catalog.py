@@ -1,105 +1,63 @@
 """Which datasets a run's settings ask for."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from functools import partial
 from itertools import product
-from pathlib import Path
 
 from pape.errors import InputError
-from pape.experiments.datasets.census import STATES, TASKS, Census, resolve_task
-from pape.experiments.datasets.census.covariate_shift import CovariateShift
-from pape.experiments.datasets.census.cross_state import CrossState
-from pape.experiments.datasets.census.people import SHIPPED_STATE, SHIPPED_TASK, People
-from pape.experiments.datasets.census.years import OverYears
-from pape.experiments.datasets.dataset import Design
+from pape.estimators.needs import PROBLEMS
+from pape.experiments.datasets.census import designs as census
+from pape.experiments.datasets.census.people import name_states
+from pape.experiments.datasets.dataset import Design, Identity
+from pape.experiments.datasets.streams import STREAMS, Stream
 from pape.experiments.datasets.synthetic import CONDITIONS, Synthetic
-from pape.experiments.datasets.table import OwnTable
 from pape.experiments.fingerprints import seed_for
 from pape.experiments.settings import Settings, chosen
 
 
-def open_census(settings: Settings) -> Census:
-    data_dir, cache_dir = (
-        Path(path).expanduser().resolve() for path in (settings.data_dir, settings.cache_dir)
-    )
-    return Census(data_dir, cache_dir, settings.census.mirror, settings.census.download)
+def _streams(settings: Settings, in_time_order: bool) -> Iterator[Design]:
+    for key in chosen("stream", settings.streams or STREAMS, STREAMS):
+        yield Stream(key, in_time_order, seed_for(settings.seed, "stream", key))
 
 
-def _states(codes: list[str]) -> list[str]:
-    codes = [code.upper() for code in codes]
-    return list(STATES) if codes == ["ALL"] else chosen("state", codes, STATES)
+def _tables(settings: Settings) -> Iterator[Design]:
+    from pape.experiments.datasets.table import open_tables  # late: only this design needs the file readers
 
-
-def _people(settings: Settings, states: list[str]) -> list[People]:
-    only_shipped = settings.census.use_shipped and states == [SHIPPED_STATE]
-    keys = settings.tasks or ([SHIPPED_TASK] if only_shipped else list(TASKS))
-    return [
-        People(
-            resolve_task(key, settings.custom_tasks),
-            open_census(settings),
-            settings.census.use_shipped,
-            settings.group_quarters,
-        )
-        for key in chosen("task", keys, [*TASKS, *settings.custom_tasks])
-    ]
-
-
-def _shuffle_seed(settings: Settings, *names: str) -> int | None:
-    return seed_for(settings.seed, "shuffle", *names) if settings.shuffle_production else None
-
-
-def _years(settings: Settings) -> Iterator[Design]:
-    states = _states(settings.states)
-    for people, state in product(_people(settings, states), states):
-        shuffle_seed = _shuffle_seed(settings, people.task.key, state)
-        yield OverYears(people, state, settings.years, settings.chunks, shuffle_seed)
-
-
-def _massachusetts(settings: Settings) -> Iterator[Design]:
-    return _years(replace(settings, states=[SHIPPED_STATE], tasks=[SHIPPED_TASK]))
-
-
-def _covariate_shift(settings: Settings) -> Iterator[Design]:
-    states = sorted(_states(settings.states))
-    for people, repeat in product(_people(settings, states), range(settings.draws.repeats)):
-        seed = seed_for(settings.seed, "covariate_shift", people.task.key, repeat)
-        yield CovariateShift(people, states, settings.draws, settings.chunks.sizes, repeat, seed)
-
-
-def _cross_state(settings: Settings) -> Iterator[Design]:
-    sources, targets = _states(settings.source_states), _states(settings.target_states)
-    if not sources or not targets or set(sources) & set(targets):
-        raise InputError("source_states and target_states must each list a state, and share none.")
-    for people in _people(settings, sources + targets):
-        seed, shuffle_seed = (
-            seed_for(settings.seed, people.task.key),
-            _shuffle_seed(settings, people.task.key),
-        )
-        yield CrossState(people, sources, targets, settings.draws.year, settings.chunks, seed, shuffle_seed)
-
-
-def _table(settings: Settings) -> Iterator[Design]:
-    yield OwnTable.open(settings.table, settings.chunks, _shuffle_seed(settings))
+    return open_tables(settings)
 
 
 def _synthetic(settings: Settings) -> Iterator[Design]:
-    for condition, repeat in product(CONDITIONS, range(settings.draws.repeats)):
-        seed = seed_for(settings.seed, condition, repeat)
-        yield Synthetic(condition, settings.draws, settings.chunks.sizes, repeat, seed)
+    for problem, conditions in CONDITIONS.items():
+        for condition, repeat in product(conditions, range(settings.draws.repeats)):
+            seed = seed_for(settings.seed, f"{problem} {condition}".removeprefix("binary "), repeat)
+            yield Synthetic(problem, condition, settings.draws, settings.chunks.sizes, repeat, seed)
 
 
-_DESIGNS: dict[str, Callable[[Settings], Iterator[Design]]] = {
-    "years": _years,
-    "massachusetts": _massachusetts,
-    "covariate_shift": _covariate_shift,
-    "cross_state": _cross_state,
-    "table": _table,
+_DESIGNS: dict[str, Callable[[Settings], Iterator[Design]]] = census.DESIGNS | {
+    "streams": partial(_streams, in_time_order=True),
+    "shuffled_streams": partial(_streams, in_time_order=False),
+    "table": _tables,
     "synthetic": _synthetic,
 }
 
 
 def list_designs(settings: Settings) -> list[Design]:
-    designs = (
-        design for key in chosen("design", settings.designs, _DESIGNS) for design in _DESIGNS[key](settings)
-    )
-    return list({design.identity.name: design for design in designs}.values())
+    problems = chosen("problem", settings.problems or PROBLEMS, PROBLEMS)
+    offered = [d for key in chosen("design", settings.designs, _DESIGNS) for d in _DESIGNS[key](settings)]
+    designs = {design.identity.name: design for design in offered if design.identity.problem in problems}
+    if not designs:
+        found = dict.fromkeys(design.identity.problem for design in offered)
+        raise InputError(f"problems lists {', '.join(problems)}, but the datasets are {', '.join(found)}.")
+    return list(designs.values())
+
+
+def data_note(identities: list[Identity], settings: Settings) -> str:
+    """The sentence under every table and figure."""
+    states_by_note: dict[str, dict[str, None]] = defaultdict(dict)
+    for identity in identities:
+        states_by_note[identity.note][identity.state] = None
+    notes = [note.replace("{states}", name_states(list(states))) for note, states in states_by_note.items()]
+    if settings.census.mirror:
+        notes.append("Downloads came from a mirror, not from the Census Bureau")
+    return ". ".join(notes) + "."

@@ -1,14 +1,23 @@
 """What every design makes: rows in three parts, and the chunks to score."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from pape.experiments.settings import Chunks
+from pape.experiments.fingerprints import seed_for
+from pape.experiments.settings import Chunks, Settings
+from pape.problems.detection import coded_problem
+from pape.problems.problem import Problem
+from pape.tracking.chunks import Chunking
 
 TRAIN, REFERENCE, PRODUCTION = PARTS = ("train", "reference", "production")
+CHUNK_COLUMNS = ["chunk", "series", "condition", "strength", "rows"]
+_CLASS_MARK = "\t"  # between a name and a class's number; no model's name holds it
 
 
 @dataclass(frozen=True)
@@ -16,25 +25,83 @@ class Dataset:
     features: pd.DataFrame
     categorical: list[str]
     outcomes: pd.DataFrame
-    """`part` and `label`; where known, `true_probability`, `score_<model>` and `prediction_<model>`."""
+    """`part` and the coded `label`; where known, `true_probability`, `score_<model>`, `prediction_<model>`."""
     chunks: pd.DataFrame
-    """`chunk`, `condition`, `strength` and `rows` (positions); where known, the reference's `true_weights`."""
+    """`rows` are positions, and the chunks of one `series` follow each other. Where known, `true_weights`.
+
+    Chunks of the reference itself may come first. They are drawn in figures, and not scored.
+    """
+    problem: Problem = field(default_factory=lambda: coded_problem("binary", 2))
 
     def rows_of(self, part: str) -> np.ndarray:
         return np.flatnonzero(self.outcomes["part"] == part)
 
+    def features_at(self, rows: np.ndarray) -> pd.DataFrame:
+        return self.features.iloc[rows].reset_index(drop=True)
 
-@dataclass(frozen=True)
+    @cached_property
+    def scored(self) -> range:
+        """The positions in `chunks` of those that lie in production."""
+        parts = self.outcomes["part"].iloc[[rows[0] for rows in self.chunks["rows"]]]
+        return range(int((parts == REFERENCE).sum()), len(self.chunks))
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.outcomes["label"].to_numpy(dtype=int if self.problem.classes else float)
+
+
+def as_columns(name: str, values: np.ndarray) -> dict[str, np.ndarray]:
+    """One column, or one for each class."""
+    return (
+        {name: values} if values.ndim == 1 else {f"{name}{_CLASS_MARK}{k}": v for k, v in enumerate(values.T)}
+    )
+
+
+def from_columns(name: str, table: pd.DataFrame) -> np.ndarray:
+    by_class = [column for column in table if column.startswith(name + _CLASS_MARK)]
+    return np.ascontiguousarray(table[by_class or name])
+
+
+class Download(Protocol):
+    def is_missing(self) -> bool: ...
+
+    def fetch(self) -> None: ...
+
+    def describe(self) -> tuple[str, int]:
+        """Its address and its rough size in bytes."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Identity:
     name: str
-    task: str
-    state: str
     note: str
     """What data it rests on, for every table and figure."""
-    files: tuple[tuple[str, int], ...] = ()
-    """The census files that it needs, as (state, year)."""
-    ready_models: tuple[str, ...] = field(default=())
+    problem: str = "binary"
+    task: str = ""
+    state: str = ""
+    unit: str = ""
+    """Datasets with the same unit are not independent. By default each is its own."""
+    tuned: bool = False
+    """Whether our methods were tuned on its rows."""
+    files: tuple[Download, ...] = ()
+    user_files: tuple[Path, ...] = ()
+    ready_models: tuple[str, ...] = ()
     """The models that it already has scores of."""
+    knows_truth: bool = False
+    """Whether it can serve an oracle."""
+    sets_chunks: bool = False
+    """Whether it cuts its own chunks, whatever `chunks.sizes` says."""
+
+
+class Size(NamedTuple):
+    rows: int
+    reference_rows: int
+    chunks: int
+
+    @classmethod
+    def in_sequence(cls, train: int, reference: int, production: int, chunks: Chunks) -> "Size":
+        n_chunks = sum(production // (chunks.step or size) for size in chunks.sizes)
+        return cls(train + reference + production, reference, n_chunks)
 
 
 class Design(Protocol):
@@ -46,24 +113,34 @@ class Design(Protocol):
     def ingredients(self) -> Any:
         """All that the dataset depends on, except code, as JSON. The files must be at hand."""
 
+    def rough_size(self) -> Size:
+        """For a dry run, so without the files."""
+
     def build(self) -> Dataset: ...
 
 
-def consecutive_chunks(n_reference: int, n_production: int, offset: int, settings: Chunks) -> pd.DataFrame:
+def shuffle_seed(settings: Settings, *names: str) -> int | None:
+    return seed_for(settings.seed, "shuffle", *names) if settings.shuffle_production else None
+
+
+def consecutive_chunks(
+    n_train: int, n_reference: int, n_production: int, sizes: Sequence[int], step: int | None = None
+) -> pd.DataFrame:
     """The published chunking: cut reference and production as one, and keep the chunks wholly in production.
 
-    `offset` is the position of the first reference row. With several sizes, the numbers run on from size to size.
+    With several sizes, the numbers run on from size to size.
     """
-    n_rows, first_number, chunks = n_reference + n_production, 0, []
-    for size in dict.fromkeys(settings.sizes):
-        starts = range(0, n_rows - size + 1, settings.step or size)
+    first_number, chunks, sizes = 0, [], list(dict.fromkeys(sizes))
+    with_reference = len(sizes) == 1 and not step
+    for size in sizes:
+        spans = Chunking(size=size, step=step or size).spans(n_reference + n_production)
         chunks += [
-            (number, "", np.nan, np.arange(size, dtype=np.int32) + offset + start)
-            for number, start in enumerate(starts, first_number)
-            if start >= n_reference
+            (number, size, "", np.nan, np.arange(span.start, span.stop, dtype=np.int32) + n_train)
+            for number, span in enumerate(spans, first_number)
+            if span.start >= n_reference or (with_reference and span.stop <= n_reference)
         ]
-        first_number += len(starts)
-    return pd.DataFrame(chunks, columns=["chunk", "condition", "strength", "rows"])
+        first_number += len(spans)
+    return pd.DataFrame(chunks, columns=CHUNK_COLUMNS)
 
 
 def in_sequence(
@@ -82,5 +159,5 @@ def in_sequence(
         features.iloc[order].reset_index(drop=True),
         categorical,
         outcomes.iloc[order].reset_index(drop=True),
-        consecutive_chunks(len(reference), len(production), len(train), settings),
+        consecutive_chunks(len(train), len(reference), len(production), settings.sizes, settings.step),
     )

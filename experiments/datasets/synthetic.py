@@ -1,29 +1,59 @@
 """Synthetic datasets, one for each way in which production can differ from the reference."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pape.experiments.datasets.dataset import PRODUCTION, REFERENCE, Dataset, Identity
-from pape.experiments.datasets.world import World, model_scores
+from pape.experiments.datasets.dataset import (
+    CHUNK_COLUMNS,
+    PRODUCTION,
+    REFERENCE,
+    Dataset,
+    Identity,
+    Size,
+    as_columns,
+)
+from pape.experiments.datasets.world import MulticlassWorld, RegressionWorld, World
 from pape.experiments.settings import Draws
+from pape.problems.detection import coded_problem
 
-_COVARIATE_SHIFT, _MISCALIBRATED = "covariate shift", "miscalibrated model"
+_COVARIATE_SHIFT = "covariate shift"
+
+
+class Condition(NamedTuple):
+    reference: World
+    changes: dict[str, Any]
+    """What differs in production."""
+    miscalibrated: bool = False
+
+
+def _conditions(world: World, **own: Condition) -> dict[str, Condition]:
+    return {
+        "no shift": Condition(world, {}),
+        _COVARIATE_SHIFT: Condition(world, {}),
+        "miscalibrated model": Condition(world, {"shift": 1}, miscalibrated=True),
+        "lost support": Condition(world, {"new_region_share": 0.25}),
+        **{name.replace("_", " "): condition for name, condition in own.items()},
+        "concept shift": Condition(world, {"x1_effect": 0}),
+    }
+
+
 CONDITIONS = {
-    "no shift": World(),
-    _COVARIATE_SHIFT: World(),
-    _MISCALIBRATED: World(shift=1),
-    "lost support": World(new_region_share=0.25),
-    "label shift": World(positive_share=0.2),
-    "concept shift": World(x1_effect=0),
+    "binary": _conditions(World(), label_shift=Condition(World(), {"positive_share": 0.2})),
+    "multiclass": _conditions(MulticlassWorld()),
+    "regression": _conditions(
+        RegressionWorld(),
+        heavy_tails=Condition(RegressionWorld(heavy_tails=True), {"shift": 1}, miscalibrated=True),
+    ),
 }
 
 
 @dataclass(frozen=True)
 class Synthetic:
+    problem: str
     condition: str
     draws: Draws
     sizes: list[int]
@@ -31,41 +61,57 @@ class Synthetic:
     seed: int
 
     @property
+    def _condition(self) -> Condition:
+        return CONDITIONS[self.problem][self.condition]
+
+    @property
     def identity(self) -> Identity:
+        kind = f"{self.problem} {self.condition}".removeprefix("binary ").replace(" ", "_")
         return Identity(
-            name=f"synthetic_{self.condition.replace(' ', '_')}{self.repeat + 1}",
+            name=f"synthetic_{kind}{self.repeat + 1}",
+            problem=self.problem,
             task=self.condition,
             state="synthetic",
             note="Synthetic data with known truth",
+            tuned=True,
             ready_models=("formula",),
+            knows_truth=True,
         )
 
     def ingredients(self) -> Any:
-        return [self.condition, asdict(self.draws), self.sizes, self.seed]
+        return [self.problem, self.condition, asdict(self.draws), self.sizes, self.seed]
+
+    def rough_size(self) -> Size:
+        chunks, rows = len(self._worlds()) * self.draws.chunks, self.draws.reference_rows
+        return Size(rows + chunks * sum(self.sizes), rows, chunks * len(self.sizes))
 
     def _worlds(self) -> list[tuple[float, World]]:
+        world, changes, _ = self._condition
         if self.condition == _COVARIATE_SHIFT:
-            return [(strength, World(shift=strength)) for strength in self.draws.strengths]
-        return [(np.nan, CONDITIONS[self.condition])]
+            return [(strength, replace(world, shift=strength)) for strength in self.draws.strengths]
+        return [(np.nan, replace(world, **changes))]
 
     def build(self) -> Dataset:
-        rng = np.random.default_rng(self.seed)
-        reference = World().sample(self.draws.reference_rows, rng)
+        rng, (before, _, miscalibrated) = np.random.default_rng(self.seed), self._condition
+        reference = before.sample(self.draws.reference_rows, rng)
         samples, start = [reference], len(reference.labels)
         chunks: list[tuple[Any, ...]] = []
         for size, (strength, world), _ in product(self.sizes, self._worlds(), range(self.draws.chunks)):
             samples.append(world.sample(size, rng))
             rows = np.arange(start, start + size, dtype=np.int32)
-            chunks.append((len(chunks), self.condition, strength, rows, world.density_ratio(reference)))
+            chunks.append((len(chunks), size, self.condition, strength, rows, world.density_ratio(reference)))
             start += size
         features = pd.concat([sample.features for sample in samples], ignore_index=True)
-        outcomes = pd.DataFrame(
-            {
-                "part": np.where(np.arange(start) < len(reference.labels), REFERENCE, PRODUCTION),
-                "label": np.concatenate([sample.labels for sample in samples]),
-                "true_probability": np.concatenate([sample.probabilities for sample in samples]),
-                "score_formula": model_scores(features, miscalibrated=self.condition == _MISCALIBRATED),
-            }
+        outcomes = {
+            "part": np.where(np.arange(start) < len(reference.labels), REFERENCE, PRODUCTION),
+            "label": np.concatenate([sample.labels for sample in samples]),
+            **as_columns("true_probability", np.concatenate([sample.probabilities for sample in samples])),
+            **as_columns("score_formula", before.scores(features, miscalibrated)),
+        }
+        return Dataset(
+            features,
+            ["region"],
+            pd.DataFrame(outcomes),
+            pd.DataFrame(chunks, columns=[*CHUNK_COLUMNS, "true_weights"]),
+            coded_problem(self.problem, before.n_classes),
         )
-        columns = ["chunk", "condition", "strength", "rows", "true_weights"]
-        return Dataset(features, ["region"], outcomes, pd.DataFrame(chunks, columns=columns))

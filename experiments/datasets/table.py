@@ -1,110 +1,177 @@
-"""A user's own table. Columns named `score_<model>` and `prediction_<model>` are ready-made outputs."""
+"""A user's own tables: sorted, split and cut into chunks."""
 
-import hashlib
-from dataclasses import asdict, dataclass
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pape.errors import InputError
-from pape.experiments.datasets.dataset import PARTS, Dataset, Identity, in_sequence
-from pape.experiments.settings import Chunks, TableSettings, chosen
-from pape.problems import inputs
-from pape.tables.column_kinds import is_categorical, reason_to_leave_out
-from pape.tables.sources import open_table
+from pape.experiments import fingerprints
+from pape.experiments.datasets.dataset import (
+    CHUNK_COLUMNS,
+    PARTS,
+    TRAIN,
+    Dataset,
+    Identity,
+    Size,
+    in_sequence,
+    shuffle_seed,
+)
+from pape.experiments.datasets.table_outputs import Outputs
+from pape.experiments.settings import Chunks, Settings, TableSettings, chosen
+from pape.tables.features import choose_features, read_features
+from pape.tables.sources import describe, files_of, open_table
 from pape.tables.table import Table
-from pape.tables.values import parse_numbers, read_levels, read_numbers
+from pape.tables.times import find_date_format, read_times
+from pape.tables.values import parse_numbers, read_levels
+from pape.tracking.chunks import Chunking
 
-_SCORE, _PREDICTION = "score_", "prediction_"
+
+def open_tables(run: Settings) -> Iterator["OwnTable"]:
+    settings = run.table
+    if not settings.path:
+        raise InputError("Give the table's file as table.path=FILE.")
+    if settings.period and (not settings.time or run.shuffle_production):
+        raise InputError("table.period needs table.time, and cannot go with shuffle_production.")
+    Chunking(period=settings.period)
+    if len(run.problems or []) == 1 and run.problems and not settings.problem:
+        settings = replace(settings, problem=run.problems[0])
+    sources = settings.path if isinstance(settings.path, list) else [settings.path]
+    for source, name in _names(list(dict.fromkeys(map(str, sources)))).items():
+        yield OwnTable.open(source, name, settings, run.chunks, shuffle_seed(run))
 
 
-def _refuse_stray_outputs(table: Table, models: tuple[str, ...], listed: list[str]) -> None:
-    """A misnamed output would be ignored, or taken for a feature."""
-    expected = {table.find(name) for name in [*listed, *(_PREDICTION + model for model in models)]}
-    for name in table.columns:
-        is_output = name.lower() in ("score", "prediction") or name.lower().startswith(_PREDICTION)
-        if is_output and name not in expected:
-            raise InputError(
-                f"Column {name!r} of {table.name} belongs to no model. Name a model's outputs {_SCORE}NAME and "
-                f"{_PREDICTION}NAME. If it is a feature, list it in table.features."
-            )
+def _names(sources: list[str]) -> dict[str, str]:
+    """A file's name up to its first dot or, where two would share that, its whole path."""
+    short = {source: Path(describe(source)).name.partition(".")[0] for source in sources}
+    counts = Counter(short.values())
+    names = {
+        source: name if name and counts[name] == 1 else re.sub(r"[^\w.-]+", "_", describe(source)).strip("_.")
+        for source, name in short.items()
+    }
+    if len(set(names.values())) < len(names):
+        raise InputError(f"The tables of table.path need different names, but have {list(names.values())}.")
+    return names
 
 
 @dataclass(frozen=True)
 class OwnTable:
-    path: Path
+    source: str
+    identity: Identity
     settings: TableSettings
-    models: tuple[str, ...]
+    outputs: Outputs
+    n_rows: int
     chunks: Chunks
     shuffle_seed: int | None
 
     @classmethod
-    def open(cls, settings: TableSettings, chunks: Chunks, shuffle_seed: int | None) -> "OwnTable":
-        if not settings.path:
-            raise InputError("Give the table's file as table.path=FILE.")
-        path = Path(settings.path).expanduser().resolve()
-        table = open_table(path, "table.path", settings.label)
+    def open(
+        cls, source: str, name: str, settings: TableSettings, chunks: Chunks, shuffle: int | None
+    ) -> "OwnTable":
+        table = open_table(source, "table.path", settings.label)
         listed = [*(settings.features or []), *settings.categorical, *(settings.numeric or [])]
-        for column in (settings.label, settings.partition, *listed):
+        for column in (*listed, *filter(None, [settings.time])):
             table.require(column)
-        models = tuple(name[len(_SCORE) :] for name in table.columns if name.lower().startswith(_SCORE))
-        if not settings.features:
-            _refuse_stray_outputs(table, models, [settings.label, settings.partition, *listed])
-        return cls(path, settings, models, chunks, shuffle_seed)
-
-    @property
-    def identity(self) -> Identity:
-        name, shuffled = self.path.name.partition(".")[0], "" if self.shuffle_seed is None else ", shuffled"
-        return Identity(name, name, "", f"The table {self.path.name}{shuffled}", ready_models=self.models)
+        if not settings.time and not table.find(settings.partition):
+            raise InputError(
+                f"{table.name} has no column {settings.partition!r} that says train, reference or production. "
+                "Name that column as table.partition, or one to split the rows by as table.time."
+            )
+        labels = table.whole([table.require(settings.label)]).iloc[:, 0]
+        outputs = Outputs.find(table, labels, settings, listed)
+        identity = Identity(
+            name=name,
+            task=name,
+            note=f"The table {Path(describe(source)).name}{'' if shuffle is None else ', shuffled'}",
+            problem=outputs.kind,
+            user_files=tuple(files_of(source)),
+            ready_models=tuple(outputs.scores),
+            sets_chunks=bool(settings.period),
+        )
+        return cls(source, identity, settings, outputs, len(labels), chunks, shuffle)
 
     def ingredients(self) -> Any:
-        with self.path.open("rb") as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()
+        # Folders named key=value are columns.
+        content: Any = [
+            [fingerprints.of_path(file), [part for part in file.parent.parts if "=" in part]]
+            for file in self.identity.user_files
+        ]
+        if "://" in self.source:
+            content = fingerprints.of_frame(self._read()[1].astype(str))
         return [content, asdict(self.settings) | {"path": None}, asdict(self.chunks), self.shuffle_seed]
 
+    def rough_size(self) -> Size:
+        train, reference, production = (round(share * self.n_rows) for share in self.settings.split)
+        return Size.in_sequence(train, reference, production, self.chunks)
+
     def build(self) -> Dataset:
-        table = open_table(self.path, "table.path", self.settings.label)
-        rows = pd.concat(table.pieces(table.columns))
+        table, rows = self._read()
+        order, periods = self._in_time(table, rows)
+        parts = self._parts(table, rows, order, periods)
+        problem, outcomes = self.outputs.read(table, rows, parts != TRAIN)
+        outcomes.insert(0, "part", parts)
         features, categorical = self._features(table, rows)
-        return in_sequence(features, categorical, self._outcomes(table, rows), self.chunks, self.shuffle_seed)
+        dataset = in_sequence(
+            features.iloc[order], categorical, outcomes.iloc[order], self.chunks, self.shuffle_seed
+        )
+        if periods is None:
+            return replace(dataset, problem=problem)
+        places = pd.DataFrame({"part": pd.Index(PARTS).get_indexer(parts), "period": periods}).iloc[order]
+        places = places.sort_values("part", kind="stable", ignore_index=True).query("part > 0")
+        chunks = [
+            (number, 0, "", np.nan, group.index.to_numpy(dtype=np.int32))
+            for number, (_, group) in enumerate(places.groupby(["part", "period"]))
+        ]
+        return replace(dataset, problem=problem, chunks=pd.DataFrame(chunks, columns=CHUNK_COLUMNS))
 
-    def _outcomes(self, table: Table, rows: pd.DataFrame) -> pd.DataFrame:
-        def levels(column: str) -> pd.Series:
-            return read_levels(rows[table.require(column)], table.decimal_mark)
+    def _read(self) -> tuple[Table, pd.DataFrame]:
+        table = open_table(self.source, "table.path", self.settings.label)
+        return table, table.whole(table.columns)
 
-        part, labels = levels(self.settings.partition).fillna(""), levels(self.settings.label)
-        chosen(f"value of {self.settings.partition!r},", part.unique(), PARTS)
-        coding = inputs.LabelCoding.learn(labels, self.settings.positive_label, "table.label")
-        outcomes = pd.DataFrame({"part": part.astype(str), "label": coding.encode(labels, "table.label")})
-        scored = (part != "train").to_numpy(dtype=bool)  # Training rows need no scores.
-        for model in self.models:
-            column = table.require(_SCORE + model)
-            scores = read_numbers(rows[column], table, "Scores are probabilities.")
-            outcomes.loc[scored, _SCORE + model] = inputs.read_scores(scores[scored], column)
-            if predictions := table.find(_PREDICTION + model):
-                predicted = coding.encode(levels(predictions)[scored], predictions)
-                outcomes.loc[scored, _PREDICTION + model] = predicted.astype(float)
-        return outcomes
+    def _in_time(self, table: Table, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray | None]:
+        """The rows' positions in time order, and each row's period by number, if there are periods."""
+        settings = self.settings
+        if not settings.time:
+            return np.arange(len(rows)), None
+        column = rows[name := table.require(settings.time)]
+        is_typed = pd.api.types.is_datetime64_any_dtype(column)
+        if not (is_typed or settings.period or settings.date_format):
+            numbers = parse_numbers(column, table.decimal_mark).values
+            if np.isfinite(numbers).all():
+                return np.argsort(numbers, kind="stable"), None
+        times = read_times(column, settings.date_format or find_date_format(table, name), table)
+        order = np.argsort(times["instant"].to_numpy(), kind="stable")
+        if not settings.period:
+            return order, None
+        return order, pd.factorize(Chunking(period=settings.period).starts(times), sort=True)[0]
+
+    def _parts(
+        self, table: Table, rows: pd.DataFrame, order: np.ndarray, periods: np.ndarray | None
+    ) -> np.ndarray:
+        if column := table.find(self.settings.partition):
+            parts = read_levels(rows[column], table.decimal_mark).fillna("").astype(str)
+            chosen(f"value of {column!r},", parts.unique(), PARTS)
+            return parts.to_numpy()
+        places = np.argsort(order) if periods is None else periods
+        ends = np.round(np.cumsum(self.settings.split[:-1]) * (places.max() + 1))
+        return np.array(PARTS)[np.searchsorted(ends, places, side="right")]
 
     def _features(self, table: Table, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         settings = self.settings
-        reserved = {table.require(settings.label), table.require(settings.partition)}
-        names = [table.require(name) for name in settings.features or []] or [
-            name
-            for name in table.columns
-            if name not in reserved
-            and not name.lower().startswith((_SCORE, _PREDICTION))
-            and not reason_to_leave_out(rows[name], table)
-        ]
-        if not names or reserved.intersection(names):
+        barred = {table.require(settings.label), table.find(settings.partition) or ""}
+        reserved = barred | self.outputs.columns | {table.find(settings.time or "") or ""}
+        found = choose_features(
+            rows, table, reserved, settings.features, settings.categorical, settings.numeric
+        )
+        if not found.names or barred.intersection(found.names):
             raise InputError("table.features must name at least one column, and neither label nor partition.")
-        declared = {table.require(name) for name in settings.categorical}
-        if settings.numeric is not None:
-            declared |= set(names) - {table.require(name) for name in settings.numeric}
-        categorical = [name for name in names if name in declared or is_categorical(rows[name], table)]
-        features = {}
-        for name in names:
+        features = read_features(rows, table, found.names, found.categorical)
+        for name in found.categorical:  # Codes stay numbers, as XGBoost's published settings take them.
             numbers, unreadable = parse_numbers(rows[name], table.decimal_mark)
-            features[name] = read_levels(rows[name], table.decimal_mark) if unreadable.any() else numbers
-        return pd.DataFrame(features), categorical
+            features[name] = features[name] if unreadable.any() else numbers
+        return features, found.categorical

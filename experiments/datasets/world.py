@@ -1,15 +1,15 @@
-"""A synthetic population in which P(y | x) and the density ratio are known.
+"""Synthetic populations in which P(y | x) and the density ratio are known, one for each problem.
 
 Four standard normal features and a region decide the label. The monitored model knows only the first two
 features, so its calibration depends on the rest, and breaks when they shift.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 NUMBERS = ["x0", "x1", "x2", "x3"]
 _REGION_EFFECTS = np.array([-0.4, 0.0, 0.1, 0.3, -2.5])  # The last region is absent from the reference.
@@ -21,14 +21,19 @@ _POSITIVE_SHARE = 0.5  # The log-odds are symmetric about 0, to within 0.001 of 
 class Sample:
     features: pd.DataFrame
     probabilities: np.ndarray
+    """Of the positive class, or of each class. NaN for regression."""
     labels: np.ndarray
 
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(self.features.iloc[rows], self.probabilities[rows], self.labels[rows])
 
 
+def _known_signal(features: pd.DataFrame) -> np.ndarray:
+    return 0.85 * (1.6 * features["x0"] - features["x1"]).to_numpy()
+
+
 def model_scores(features: pd.DataFrame, miscalibrated: bool = False) -> np.ndarray:
-    log_odds = 0.85 * (1.6 * features["x0"] - features["x1"]).to_numpy()
+    log_odds = _known_signal(features)
     return expit(3 * log_odds + 1 if miscalibrated else log_odds)
 
 
@@ -41,6 +46,12 @@ class World:
     new_region_share: float = 0.0
     positive_share: float = _POSITIVE_SHARE
     x1_effect: float = -1.0
+
+    n_classes: ClassVar[int] = 2
+
+    def scores(self, features: pd.DataFrame, miscalibrated: bool = False) -> np.ndarray:
+        """The monitored model's."""
+        return model_scores(features, miscalibrated)
 
     def sample(self, n: int, rng: np.random.Generator) -> Sample:
         if self.positive_share == _POSITIVE_SHARE:
@@ -59,6 +70,8 @@ class World:
         return moved * self._label_ratio(reference) * (1 - self.new_region_share)
 
     def _label_ratio(self, rows: Sample) -> np.ndarray:
+        if self.positive_share == _POSITIVE_SHARE:
+            return np.ones(len(rows.labels))
         p, share = rows.probabilities, self.positive_share
         return p * share / _POSITIVE_SHARE + (1 - p) * (1 - share) / (1 - _POSITIVE_SHARE)
 
@@ -66,5 +79,43 @@ class World:
         numbers = rng.normal(size=(n, len(NUMBERS))) + self.shift * _DIRECTION
         region = np.where(rng.random(n) < self.new_region_share, 4, rng.integers(4, size=n))
         x0, x1, x2, x3 = numbers.T
-        p = expit(1.6 * x0 + self.x1_effect * x1 + 0.6 * x0 * x2 + 0.6 * x3 + _REGION_EFFECTS[region])
-        return Sample(pd.DataFrame(numbers, columns=NUMBERS).assign(region=region), p, rng.random(n) < p)
+        signal = 1.6 * x0 + self.x1_effect * x1 + 0.6 * x0 * x2 + 0.6 * x3 + _REGION_EFFECTS[region]
+        return self._labelled(pd.DataFrame(numbers, columns=NUMBERS).assign(region=region), signal, rng)
+
+    def _labelled(self, features: pd.DataFrame, signal: np.ndarray, rng: np.random.Generator) -> Sample:
+        return Sample(features, expit(signal), rng.random(len(signal)) < expit(signal))
+
+
+class MulticlassWorld(World):
+    n_classes = 4
+
+    def scores(self, features: pd.DataFrame, miscalibrated: bool = False) -> np.ndarray:
+        x0, x1, *_ = features[NUMBERS].to_numpy().T
+        logits = np.column_stack([0 * x0, _known_signal(features), 0.7 * x0 + 1.2 * x1, -1.3 * x0 - 0.3])
+        return softmax(3 * logits + [0, 1, 0, -1] if miscalibrated else logits, axis=1)
+
+    def _labelled(self, features: pd.DataFrame, signal: np.ndarray, rng: np.random.Generator) -> Sample:
+        x0, x1, x2, x3 = features[NUMBERS].to_numpy().T
+        logits = np.column_stack([0 * x0, signal, 0.8 * x0 + 1.4 * x1 + 0.6 * x2, -1.5 * x0 + 0.6 * x3 - 0.5])
+        return Sample(
+            features, softmax(logits, axis=1), (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+        )
+
+
+@dataclass(frozen=True)
+class RegressionWorld(World):
+    """The noise grows with two features, one of which the model does not know."""
+
+    heavy_tails: bool = False
+
+    n_classes = 0
+    _LEVEL = 50  # keeps the targets positive, for MAPE and MSLE
+
+    def scores(self, features: pd.DataFrame, miscalibrated: bool = False) -> np.ndarray:
+        signal = _known_signal(features)
+        return self._LEVEL + (1.5 * signal - 0.5 if miscalibrated else signal)
+
+    def _labelled(self, features: pd.DataFrame, signal: np.ndarray, rng: np.random.Generator) -> Sample:
+        n, spread = len(signal), np.exp(0.3 * features["x0"] - 0.2 * features["x2"]).to_numpy()
+        noise = rng.standard_t(3, size=n) / np.sqrt(3) if self.heavy_tails else rng.normal(size=n)
+        return Sample(features, np.full(n, np.nan), self._LEVEL + signal + spread * noise)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from pape.errors import InputError, MissingDependencyError
+from pape.experiments.models.monitored import Training, Untrained
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -165,3 +166,8 @@ class FTTransformerClassifier(ClassifierMixin, BaseEstimator):
     def _forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
         inputs = (block if block.shape[1] else None for block in (numbers, codes))
         return self.network_(*inputs).squeeze(1)
+
+
+def family(training: Training, **settings: Any) -> Untrained:
+    encodings = training.encodings
+    return Untrained(encodings.codes, FTTransformerClassifier(encodings.categorical.tolist(), **settings))

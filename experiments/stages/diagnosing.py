@@ -12,8 +12,9 @@ def store_diagnostics(dataset: Dataset, entry: Entry) -> None:
     reference = dataset.features.iloc[dataset.rows_of(REFERENCE)]
     coding = FeatureCoding.learn(reference, dataset.categorical)
     detector = ShiftDetector(coding.encode(reference), coding)
-    shifts = (detector.examine(coding.encode(dataset.features.iloc[rows])) for rows in dataset.chunks["rows"])
+    chunks = dataset.chunks.iloc[dataset.scored]
+    shifts = (detector.examine(coding.encode(dataset.features.iloc[rows])) for rows in chunks["rows"])
     table = pd.DataFrame(
         [(s.diagnostics.shift, bool(s.warnings)) for s in shifts], columns=["shift", "warned"]
     )
-    entry.write(table.assign(chunk=dataset.chunks["chunk"]))
+    entry.write(table.assign(chunk=chunks["chunk"].to_numpy()))

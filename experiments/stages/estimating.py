@@ -1,7 +1,10 @@
-"""Stage 3: one method's estimates for one scenario. The method gets the reference's labels and no others."""
+"""One method's estimates for one scenario. Production's labels reach it only through the replay loop."""
 
+import copy
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,87 +14,157 @@ import pandas as pd
 from pape.estimators.duck_typing import call, read_estimates
 from pape.experiments.backends.isolation import JobFailure
 from pape.experiments.cache import Entry
-from pape.experiments.datasets.dataset import REFERENCE, Dataset
-from pape.experiments.oracles import Oracle, Truth
-from pape.experiments.sweep.entrants import Method
+from pape.experiments.datasets.dataset import REFERENCE, Dataset, from_columns
+from pape.experiments.stages.method import Method
+from pape.metrics.definitions import Metric
+from pape.metrics.rows import Rows
+from pape.tracking.replay import NO_LABELS, Chunk, LabelPolicy, replay
 
-COLUMNS = ["chunk", "metric", "estimate", "lower", "upper"]
+COLUMNS = {
+    "chunk": int,
+    "metric": str,
+    "estimate": float,
+    "lower": float,
+    "upper": float,
+    "cannot_tell": bool,
+}
+_ROUNDING = 1e-9
+
+Record = tuple[int, str, float, float, float, bool]
+
+
+class UndeclaredStateError(Exception):
+    """Its results would depend on how the chunks were shared between workers."""
 
 
 @dataclass(frozen=True)
-class BlockOfEstimates:
+class Batch:
+    """The chunks of one cache entry: a block or, for a method that runs in order, a whole series."""
+
     positions: range
     entry: Entry
-    weights: Entry | None
+    weights: Entry | None = None
+    policy: LabelPolicy = NO_LABELS
 
 
 @dataclass
-class Leftovers:
-    """Blocks in which a chunk failed are not cached. Their other chunks still count in this run."""
+class Uncached:
+    """A batch in which a chunk failed is not cached. Its other chunks still count in this run."""
 
-    tables: list[pd.DataFrame] = field(default_factory=list)
+    tables: dict[Entry, pd.DataFrame] = field(default_factory=dict)
     failures: list[tuple[int, JobFailure]] = field(default_factory=list)
 
 
-class _Scenario:
-    def __init__(self, dataset: Dataset, outputs: pd.DataFrame, method: Method, seed: int) -> None:
-        self._dataset, self._metrics = dataset, method.metrics
-        self._scores, self._predictions = (
-            outputs["score"].to_numpy(),
-            outputs["prediction"].to_numpy(dtype=int),
-        )
-        self._estimator = method.build(list(dataset.categorical), seed)
-        rows = dataset.rows_of(REFERENCE)
+@dataclass
+class Estimation:
+    dataset: Dataset
+    outputs: Rows
+    method: Method
+    metrics: list[Metric]
+    seed: int
+    watching: Callable[[], AbstractContextManager[None]]
+    """Limits the time of each call."""
+
+    def store(self, batches: Sequence[Batch], model: Any = None) -> Uncached:
+        started = time.process_time()
+        fitted = self._fit(model)
+        fit_seconds, uncached = time.process_time() - started, Uncached()
+        finished: Any = ((batch, *self._run(fitted, batch)) for batch in batches)
+        if not (self.method.needs.labels or self.method.is_builtin):
+            finished = self._unless_stateful(fitted, batches, finished)
+        for batch, records, failures, seconds in finished:
+            table = pd.DataFrame(records, columns=list(COLUMNS)).astype(COLUMNS)
+            if failures:
+                uncached.tables[batch.entry] = table
+                uncached.failures += failures
+            else:
+                batch.entry.write(table, fit_seconds=fit_seconds, seconds=seconds)
+        return uncached
+
+    def _fit(self, model: Any) -> Any:
+        dataset, rows = self.dataset, self.dataset.rows_of(REFERENCE)
         X, scores, predictions = self._inputs(rows)
-        labels = dataset.outcomes["label"].to_numpy(dtype=int)[rows]
-        call(self._estimator.fit, X, labels, scores, predictions=predictions)
+        with self.watching():
+            method = self.method.build(dataset.problem, self.metrics, list(dataset.categorical), self.seed)
+            call(method.fit, X, dataset.labels[rows], scores, predictions=predictions, model=model)
+        return method
 
     def _inputs(self, rows: np.ndarray) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-        return (
-            self._dataset.features.iloc[rows].reset_index(drop=True),
-            self._scores[rows],
-            self._predictions[rows],
+        predictions = self.outputs.predictions[rows].astype(int if self.dataset.problem.classes else float)
+        return self.dataset.features_at(rows), self.outputs.scores[rows], predictions
+
+    def _chunks(self, batch: Batch, shared: pd.DataFrame | None) -> Iterator[Chunk]:
+        dataset, labels = self.dataset, self.dataset.labels
+        for position in batch.positions:
+            chunk, offered = dataset.chunks.iloc[position], {}
+            if shared is not None:
+                offered["weights"] = shared[str(position)].to_numpy(dtype=float, copy=True)
+            if self.method.needs.truth:
+                offered["true_weights"] = chunk["true_weights"]
+                offered["true_probabilities"] = from_columns("true_probability", dataset.outcomes)[
+                    chunk["rows"]
+                ]
+            yield Chunk(*self._inputs(chunk["rows"]), labels[chunk["rows"]], offered)
+
+    def _run(self, fitted: Any, batch: Batch) -> tuple[list[Record], list[tuple[int, JobFailure]], float]:
+        """The estimates, the failures and the CPU seconds, in which shared weights count in full."""
+        shared, seconds = (
+            (batch.weights.read(), batch.weights.notes()["seconds"]) if batch.weights else (None, 0)
         )
-
-    def estimate(self, position: int, weights: np.ndarray | None) -> list[tuple[Any, ...]]:
-        chunk = self._dataset.chunks.iloc[position]
-        X, scores, predictions = self._inputs(chunk["rows"])
-        if isinstance(self._estimator, Oracle):
-            probabilities = self._dataset.outcomes["true_probability"].to_numpy()[chunk["rows"]]
-            truth = Truth(chunk["true_weights"], probabilities)
-            result = self._estimator.estimate_knowing(truth, X, scores, predictions)
-        else:
-            result = call(self._estimator.estimate, X, scores, predictions=predictions, weights=weights)
-        estimates = read_estimates(result)
-        if estimates and estimates.keys().isdisjoint(self._metrics):
-            raise ValueError(
-                f"estimate returned {list(estimates)}, but the run's metrics are {self._metrics}."
-            )
-        return [(chunk["chunk"], name, *estimates[name]) for name in self._metrics if name in estimates]
-
-
-def store_estimates(
-    dataset: Dataset, outputs: pd.DataFrame, method: Method, seed: int, blocks: Sequence[BlockOfEstimates]
-) -> Leftovers:
-    started = time.process_time()
-    scenario = _Scenario(dataset, outputs, method, seed)
-    fit_seconds, leftovers = time.process_time() - started, Leftovers()
-    for block in blocks:
-        shared = block.weights.read() if block.weights else None
         started, records, failures = time.process_time(), [], []
-        for position in block.positions:
-            weights = None if shared is None else shared[str(position)].to_numpy(dtype=float)
+        if self.method.needs.labels:
+            fitted = fitted.fresh() if hasattr(fitted, "fresh") else copy.deepcopy(fitted)
+        steps = replay(fitted, self._chunks(batch, shared), batch.policy, self.seed)
+        for number in self.dataset.chunks["chunk"].iloc[batch.positions]:
             try:
-                records += scenario.estimate(position, weights)
+                with self.watching():
+                    if (
+                        step := next(steps, None)
+                    ) is None:  # `add` or `label` has raised, which ends the series.
+                        break
+                    records += self._read(number, step[1]())
             except Exception as error:
-                failures.append(
-                    (int(dataset.chunks["chunk"].iloc[position]), JobFailure.from_exception(error))
+                failures.append((number, JobFailure.from_exception(error)))
+        return records, failures, seconds + time.process_time() - started
+
+    def _read(self, number: int, result: Any) -> list[Record]:
+        estimates, names = read_estimates(result), [metric.name for metric in self.metrics]
+        if estimates and estimates.keys().isdisjoint(names):
+            raise ValueError(f"estimate returned {list(estimates)}, but the run's metrics are {names}.")
+        cannot_tell = bool(getattr(result, "cannot_tell", False))
+        return [
+            (number, metric.name, *_possible(metric, *estimates[metric.name]), cannot_tell)
+            for metric in self.metrics
+            if metric.name in estimates
+        ]
+
+    def _unless_stateful(self, fitted: Any, batches: Sequence[Batch], finished: Iterator[Any]) -> list[Any]:
+        """Estimate the last chunk before all others and the first after them. Neither answer may change."""
+
+        def alone(batch: Batch, index: int) -> list[Record]:
+            position = batch.positions[index]
+            return self._run(fitted, Batch(range(position, position + 1), batch.entry, batch.weights))[0]
+
+        early, results, late = alone(batches[-1], -1), list(finished), alone(batches[0], 0)
+        in_order = {record[:2]: record[2:5] for _, records, *_ in results for record in records}
+        for record in early + late:
+            other = in_order.get(record[:2], record[2:5])
+            if not np.allclose(record[2:5], other, rtol=_ROUNDING, atol=0, equal_nan=True):
+                raise UndeclaredStateError(
+                    f"it gave chunk {record[0]} two estimates of {record[1]}, {other[0]:.6g} and {record[2]:.6g}, "
+                    "so it is not scored. To keep state, give it the calls add(X, scores) and estimate(chunk). "
+                    "If it draws random numbers, seed them afresh in each estimate."
                 )
-        seconds = time.process_time() - started + (block.weights.notes()["seconds"] if block.weights else 0)
-        table = pd.DataFrame(records, columns=COLUMNS).replace([np.inf, -np.inf], np.nan)
-        if failures:
-            leftovers.tables.append(table)
-            leftovers.failures += failures
-        else:
-            block.entry.write(table, fit_seconds=fit_seconds, seconds=seconds)
-    return leftovers
+        return results
+
+
+def _possible(metric: Metric, value: float, lower: float, upper: float) -> tuple[float, float, float]:
+    if math.isinf(value):
+        return math.nan, math.nan, math.nan
+    if value < metric.low - _ROUNDING or value > metric.high + _ROUNDING:
+        raise ValueError(
+            f"{metric.name} is {value:g}, outside its range of {metric.low:g} to {metric.high:g}."
+        )
+    if lower > upper:
+        raise ValueError(f"The lower bound of {metric.name}, {lower:g}, is above its upper bound, {upper:g}.")
+    return value, *(bound if math.isfinite(bound) else math.nan for bound in (lower, upper))  # type: ignore[return-value]

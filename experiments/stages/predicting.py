@@ -1,29 +1,65 @@
-"""Stage 2: a monitored model's scores and predictions."""
+"""A monitored model's scores and predictions, at full precision."""
 
-from typing import Any
+import pkgutil
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from pape.errors import InputError
 from pape.experiments.cache import Entry
-from pape.experiments.datasets.dataset import TRAIN, Dataset
-from pape.experiments.models.monitored import train_and_score
+from pape.experiments.datasets.dataset import TRAIN, Dataset, as_columns, from_columns
+from pape.experiments.targets import instantiate
+from pape.metrics.rows import Rows
+from pape.problems.problem import Problem
+
+if TYPE_CHECKING:
+    from pape.experiments.models.monitored import MonitoredModel
 
 
-def store_scores(dataset: Dataset, model: str, settings: dict[str, Any], entry: Entry) -> None:
-    outcomes = dataset.outcomes
-    if f"score_{model}" in outcomes:
-        scores = outcomes[f"score_{model}"].to_numpy()
-    else:
-        train = (outcomes["part"] == TRAIN).to_numpy()
-        labels = outcomes["label"].to_numpy(dtype=bool)[train]
-        if labels.all() or not labels.any():
-            raise InputError(f"{model} needs train rows of both classes, or a column named score_{model}.")
-        scores = np.full(len(outcomes), np.nan)
-        features = dataset.features
-        scores[~train] = train_and_score(
-            model, settings, features[train], labels, features[~train], dataset.categorical
+@dataclass(frozen=True)
+class Recipe:
+    """How to train a monitored model. Nothing is pickled, so whoever needs the model trains it again."""
+
+    name: str
+    family: str
+    settings: dict[str, Any]
+
+    def train(self, dataset: Dataset, used_once: bool = False) -> "MonitoredModel":
+        from pape.experiments.models.monitored import MonitoredModel  # late: ready-made scores need none
+
+        rows = dataset.rows_of(TRAIN)
+        X, y = dataset.features_at(rows), dataset.labels[rows]
+        if len(np.unique(y)) < 2:
+            raise InputError(
+                f"{self.name} needs train rows with different labels, or a column named score_{self.name}."
+            )
+        family, n_classes = pkgutil.resolve_name(self.family), len(dataset.problem.classes)
+        return MonitoredModel(
+            family, instantiate(self.settings), X, y, dataset.categorical, n_classes, used_once
         )
-    predictions = outcomes.get(f"prediction_{model}", scores > 0.5)
-    entry.write(pd.DataFrame({"score": scores, "prediction": np.asarray(predictions) == 1}))
+
+
+def store_outputs(dataset: Dataset, model: str, recipe: Recipe | None, entry: Entry) -> None:
+    """A row for each of the dataset's. Those that train the model hold NaN."""
+    scored, problem = (dataset.outcomes["part"] != TRAIN).to_numpy(), dataset.problem
+    outcomes = dataset.outcomes[scored]
+    if recipe:
+        scores = recipe.train(dataset, used_once=True).scores(dataset.features[scored])
+        scores = scores[:, 1] if len(problem.classes) == 2 else scores
+        if not np.isfinite(scores).all():
+            raise InputError(f"{model} gave scores that are not finite numbers.")
+    else:
+        scores = from_columns(f"score_{model}", outcomes)
+    given = None if recipe else outcomes.get(f"prediction_{model}")
+    predictions = problem.read_predictions(None, scores) if given is None else given.to_numpy()
+    table = pd.DataFrame(
+        as_columns("score", scores) | {"prediction": predictions}, outcomes.index, dtype=float
+    )
+    entry.write(table.reindex(dataset.outcomes.index).fillna({"prediction": 0}))
+
+
+def read_outputs(entry: Entry, problem: Problem) -> Rows:
+    table = entry.read()
+    return problem.rows(from_columns("score", table), table["prediction"].to_numpy())

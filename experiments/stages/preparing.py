@@ -1,8 +1,9 @@
-"""Stage 1: a dataset in the cache, and the fingerprints on which the later stages are keyed."""
+"""A dataset in the cache, and the fingerprints on which the later stages are keyed."""
 
 import hashlib
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,12 @@ import pandas as pd
 
 from pape.experiments import fingerprints
 from pape.experiments.cache import Cache
-from pape.experiments.datasets.dataset import REFERENCE, Dataset, Design, Identity
+from pape.experiments.datasets.dataset import REFERENCE, Dataset, Design, Identity, Size
+from pape.problems.detection import problem_from_json
+from pape.problems.problem import Problem
 
 _CHUNKS_PER_BLOCK = 8
+_TABLES = ("features", "outcomes", "chunks")
 
 
 @dataclass(frozen=True)
@@ -30,43 +34,55 @@ class Prepared:
     key: str
     fingerprint: str
     """Of the rows, without the chunks."""
-    n_rows: int
-    n_reference: int
+    problem: Problem
+    size: Size
     blocks: list[Block]
+    series: list[Block]
+    """The same chunks, cut only where one does not follow another."""
+    features: list[str]
+    categorical: list[str]
 
     def load(self) -> Dataset:
         return _load(self.cache, self.key)
 
     def chunk_table(self) -> pd.DataFrame:
-        table = self.cache.entry("chunks", self.key).read()
+        """The scored chunks."""
+        table = self.cache.entry("chunks", self.key).read().tail(self.size.chunks)
         return table[["chunk", "condition", "strength"]].assign(size=table["rows"].map(len))
 
-    @property
+    @cached_property
     def whole_fingerprint(self) -> str:
         return fingerprints.digest(self.fingerprint, [block.fingerprint for block in self.blocks])
 
 
 @lru_cache(maxsize=1)
 def _load(cache: Cache, key: str) -> Dataset:
-    features, outcomes, chunks = (cache.entry(stage, key) for stage in ("features", "outcomes", "chunks"))
-    return Dataset(features.read(), chunks.notes()["categorical"], outcomes.read(), chunks.read())
+    features, outcomes, chunks = (cache.entry(stage, key) for stage in _TABLES)
+    notes = chunks.notes()
+    problem = problem_from_json(notes["problem"])
+    return Dataset(features.read(), notes["categorical"], outcomes.read(), chunks.read(), problem)
 
 
-def _block_fingerprint(chunks: pd.DataFrame) -> str:
+def _described(dataset: Dataset, positions: range) -> tuple[int, int, str]:
+    chunks = dataset.chunks.iloc[positions]
     rows = [hashlib.sha256(np.asarray(rows, dtype="<i8").tobytes()).hexdigest() for rows in chunks["rows"]]
-    return fingerprints.digest(chunks["chunk"].tolist(), rows)
+    return positions.start, positions.stop, fingerprints.digest(chunks["chunk"].tolist(), rows)
 
 
-def _store(dataset: Dataset, cache: Cache, key: str) -> None:
+def prepare(design: Design, cache: Cache, key: str) -> None:
+    dataset = design.build()
+    scored, n_reference = dataset.scored, len(dataset.rows_of(REFERENCE))
     tables = [fingerprints.of_frame(table) for table in (dataset.features, dataset.outcomes)]
-    starts = range(0, len(dataset.chunks), _CHUNKS_PER_BLOCK)
-    spans = [(start, min(start + _CHUNKS_PER_BLOCK, len(dataset.chunks))) for start in starts]
+    blocks = [scored[start : start + _CHUNKS_PER_BLOCK] for start in range(0, len(scored), _CHUNKS_PER_BLOCK)]
+    series = [list(positions) for _, positions in groupby(scored, dataset.chunks["series"].iloc.__getitem__)]
     notes: dict[str, Any] = {
         "categorical": dataset.categorical,
+        "features": list(dataset.features),
+        "problem": dataset.problem.to_json(),
         "fingerprint": fingerprints.digest(tables, dataset.categorical),
-        "n_rows": len(dataset.features),
-        "n_reference": len(dataset.rows_of(REFERENCE)),
-        "blocks": [(*span, _block_fingerprint(dataset.chunks.iloc[slice(*span)])) for span in spans],
+        "size": Size(len(dataset.features), n_reference, len(scored)),
+        "blocks": [_described(dataset, block) for block in blocks],
+        "series": [_described(dataset, range(each[0], each[-1] + 1)) for each in series],
     }
     cache.entry("features", key).write(dataset.features)
     cache.entry("outcomes", key).write(dataset.outcomes)
@@ -78,15 +94,15 @@ def dataset_key(design: Design) -> str:
 
 
 def find_prepared(design: Design, cache: Cache, key: str) -> Prepared | None:
-    if not all(cache.entry(stage, key).exists() for stage in ("features", "outcomes", "chunks")):
+    if not all(cache.entry(stage, key).exists() for stage in _TABLES):
         return None
     notes = cache.entry("chunks", key).notes()
-    blocks = [Block(range(start, stop), fingerprint) for start, stop, fingerprint in notes["blocks"]]
-    return Prepared(
-        design.identity, cache, key, notes["fingerprint"], notes["n_rows"], notes["n_reference"], blocks
+    blocks, series = (
+        [Block(range(start, stop), fingerprint) for start, stop, fingerprint in notes[kind]]
+        for kind in ("blocks", "series")
     )
-
-
-def prepare(design: Design, cache: Cache, key: str) -> Prepared | None:
-    _store(design.build(), cache, key)
-    return find_prepared(design, cache, key)
+    problem, size = problem_from_json(notes["problem"]), Size(*notes["size"])
+    columns = notes["features"], notes["categorical"]
+    return Prepared(
+        design.identity, cache, key, notes["fingerprint"], problem, size, blocks, series, *columns
+    )

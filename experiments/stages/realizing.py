@@ -1,64 +1,57 @@
-"""What the labels say about a model's outputs. No other part of the sweep reads production labels."""
+"""What the labels say about a model's outputs: the truth against which estimates are scored."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from pape.experiments.cache import Entry
 from pape.experiments.datasets.dataset import REFERENCE, Dataset
-from pape.experiments.settings import Chunks
-from pape.metrics.definitions import Metric, evaluate, resolve_metrics
-from pape.metrics.rows import Reference
+from pape.metrics.definitions import Metric, evaluate
+from pape.metrics.rows import Rows
+from pape.tracking.limits import Limits
+
+_COLUMNS = ["chunk", "metric", "realized", "se", "reference", "alert_lower", "alert_upper", "scored"]
 
 
 def standard_errors(
-    metrics: list[Metric], reference: Reference, size: int, n_samples: int, seed: int
+    metrics: Sequence[Metric], rows: Rows, terms: np.ndarray, size: int, n_samples: int, seed: int
 ) -> pd.Series:
     """Each metric's standard deviation over chunk-sized samples of the reference, drawn without replacement."""
-    if size >= len(reference):
+    if size >= len(rows):
         return pd.Series(np.nan, index=[metric.name for metric in metrics])
     rng = np.random.default_rng([seed, size])
-    samples = (reference.take(rng.choice(len(reference), size, replace=False)) for _ in range(n_samples))
-    return pd.DataFrame(evaluate(metrics, sample, sample.labels) for sample in samples).std()
+    samples = (rng.choice(len(rows), size, replace=False) for _ in range(n_samples))
+    return pd.DataFrame(evaluate(metrics, rows.take(sample), terms[sample]) for sample in samples).std()
 
 
-def _reason_to_drop(reference: Reference) -> str:
-    values = evaluate(resolve_metrics(["roc_auc", "f1"]), reference, reference.labels)
-    if not values["roc_auc"] > 0.5:
-        return f"The reference AUROC is {values['roc_auc']:.3f}, not above 0.5."
-    return "" if values["f1"] > 0 else "The reference F1 is 0."
+def _reason_to_drop(reference: dict[str, float]) -> str:
+    if not reference.get("roc_auc", 1) > 0.5:
+        return f"The reference AUROC is {reference['roc_auc']:.3f}, not above 0.5."
+    return "" if reference.get("f1", 1) > 0 else "The reference F1 is 0."
 
 
 def store_realized(
-    dataset: Dataset, outputs: pd.DataFrame, metric_names: list[str], chunks: Chunks, seed: int, entry: Entry
+    dataset: Dataset, outputs: Rows, metrics: Sequence[Metric], n_samples: int, seed: int, entry: Entry
 ) -> None:
-    """Each chunk's realized metrics and standard errors. The reference's own chunks are not `scored`."""
-    metrics = resolve_metrics(metric_names)
-    labelled = Reference(
-        outputs["score"].to_numpy(),
-        outputs["prediction"].to_numpy(),
-        np.empty((len(outputs), 0)),
-        dataset.outcomes["label"].to_numpy(dtype=bool),
+    """Each chunk's realized metrics, with the standard errors and the monitor's alert limits at its size."""
+    problem, labels, in_reference = dataset.problem, dataset.labels, dataset.rows_of(REFERENCE)
+    reference = outputs.take(in_reference)
+    terms = problem.terms(reference, labels[in_reference])
+    overall, limits = (
+        evaluate(metrics, reference, terms),
+        Limits(problem, metrics, reference, labels[in_reference]),
     )
-    reference_rows = dataset.rows_of(REFERENCE)
-    reference = labelled.take(reference_rows)
-    overall = evaluate(metrics, reference, reference.labels)
-    sizes = dataset.chunks["rows"].map(len).unique().tolist()
-    errors = {size: standard_errors(metrics, reference, size, chunks.se_samples, seed) for size in sizes}
-
-    listed = [
-        (number, rows, True) for number, rows in dataset.chunks[["chunk", "rows"]].itertuples(index=False)
-    ]
-    if (
-        len(sizes) == 1 and not chunks.step and listed[0][0] > 0
-    ):  # Consecutive chunks, with the reference's first.
-        (size,) = sizes
-        listed += [(k, reference_rows[k * size :][:size], False) for k in range(len(reference) // size)]
+    sizes = dataset.chunks["rows"].iloc[dataset.scored].map(len).unique().tolist()
+    errors = {size: standard_errors(metrics, reference, terms, size, n_samples, seed) for size in sizes}
     records = []
-    for number, rows, scored in listed:
-        chunk = labelled.take(rows)
-        records += [
-            (number, name, value, errors[len(rows)][name], overall[name], scored)
-            for name, value in evaluate(metrics, chunk, chunk.labels).items()
-        ]
-    columns = ["chunk", "metric", "realized", "se", "reference", "scored"]
-    entry.write(pd.DataFrame(records, columns=columns), dropped=_reason_to_drop(reference))
+    for position, (number, rows) in enumerate(
+        zip(dataset.chunks["chunk"], dataset.chunks["rows"], strict=True)
+    ):
+        for name, value in problem.realized(metrics, outputs.take(rows), labels[rows]).items():
+            if position in dataset.scored:
+                level, floor, ceiling = limits.at(len(rows))[name]
+                records.append((number, name, value, errors[len(rows)][name], level, floor, ceiling, True))
+            else:
+                records.append((number, name, value, *[np.nan] * 4, False))
+    entry.write(pd.DataFrame(records, columns=_COLUMNS), dropped=_reason_to_drop(overall))

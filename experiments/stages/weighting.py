@@ -1,27 +1,26 @@
 """Density-ratio weights. They depend on the features alone, so all models and methods share them."""
 
 import time
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pape.estimators.duck_typing import call
 from pape.experiments.cache import Entry
 from pape.experiments.datasets.dataset import REFERENCE, Dataset
 from pape.shift.density_ratio import build_density_ratio
 from pape.tables.coding import FeatureCoding
 
 
-def store_weights(dataset: Dataset, model: Any, blocks: Sequence[tuple[range, Entry]]) -> None:
+def store_weights(dataset: Dataset, model: Any, seed: int, positions: range, entry: Entry) -> None:
     """A column for each chunk. Single precision halves the cache, and moves no estimate visibly."""
     reference = dataset.features.iloc[dataset.rows_of(REFERENCE)]
     coding = FeatureCoding.learn(reference, dataset.categorical)
-    ratio = build_density_ratio(model, coding.encode(reference), coding.categorical)
-    for positions, entry in blocks:
-        started = time.process_time()
-        weights = {
-            str(position): ratio(coding.encode(dataset.features.iloc[dataset.chunks["rows"].iloc[position]]))
-            for position in positions
-        }
-        entry.write(pd.DataFrame(weights).astype(np.float32), seconds=time.process_time() - started)
+    ratio = call(build_density_ratio, model, coding.encode(reference), coding.categorical, seed=seed)
+    started = time.process_time()
+    weights = {
+        str(position): ratio(coding.encode(dataset.features.iloc[dataset.chunks["rows"].iloc[position]]))
+        for position in positions
+    }
+    entry.write(pd.DataFrame(weights).astype(np.float32), seconds=time.process_time() - started)

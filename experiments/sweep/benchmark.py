@@ -4,56 +4,92 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-import pandas as pd
-
-from pape.experiments.backends import BACKENDS, importable
-from pape.experiments.reporting import write_report
-from pape.experiments.settings import Settings, chosen
+from pape.base.atomic import require_writable
+from pape.errors import InputError
+from pape.experiments.backends import importable
+from pape.experiments.cache import DamagedEntryError
+from pape.experiments.reporting import Run, write_report
+from pape.experiments.settings import Settings
 from pape.experiments.sweep import dry_run
 from pape.experiments.sweep.collecting import collect
 from pape.experiments.sweep.manifest import build_manifest
-from pape.experiments.sweep.plan import Plan
-from pape.experiments.sweep.running import Failure, Outcome, run_sweep
+from pape.experiments.sweep.plan import Plan, parse_shard
+from pape.experiments.sweep.running import Failure, Outcome, fetch, run_sweep
+
+_LOG = "failures.log"
 
 
-def run_benchmark(settings: Settings, command: str) -> bool:
-    """Return whether nothing failed."""
-    chosen("backend", [settings.backend], BACKENDS)
+def run_benchmark(settings: Settings, command: str, study: Path | None = None) -> bool:
+    """Return whether something was scored, and nothing failed."""
     with importable(Path.cwd()):
         plan = Plan(settings)
+        if not plan.designs:
+            print(f"Shard {settings.shard} is empty: there are fewer scenarios than shards.")
+            return True
         if settings.dry_run:
             print(dry_run.describe(plan))
             return True
+        if settings.download_only:
+            return _download(plan)
         folder = Path(settings.output_dir).expanduser()
-        folder.mkdir(parents=True, exist_ok=True)
-        outcome = run_sweep(plan)
-        run = collect(plan, outcome, build_manifest(plan, outcome, command))
+        folder /= "shard_{}_of_{}".format(*parse_shard(settings.shard)) if settings.shard else ""
+        require_writable(folder, folder=True)
+        try:
+            outcome, run = _compute(plan, command)
+        except DamagedEntryError:
+            print(f"Computing {plan.cache.discard_damaged()} damaged cache entries again.", file=sys.stderr)
+            outcome, run = _compute(plan, command)
+    if not outcome.prepared and all(failure.error.startswith("InputError") for failure in outcome.failures):
+        raise InputError(outcome.failures[0].error.removeprefix("InputError: "))
     run.save(folder)
-    if "table" in settings.designs:
-        _report_features(outcome)
+    _report_features(outcome)
     print(write_report(run, folder))
-    _report_dropped(run.scenarios)
+    _report_omissions(plan, run)
     work = f"Ran {outcome.jobs_run:,} jobs" if outcome.jobs_run else "Computed nothing"
     print(f"\n{work}. Tables, figures and report.html are in {folder}")
-    _report_failures(outcome.failures, folder / "failures.log")
+    _report_failures(outcome.failures, folder / _LOG)
+    # One shard's datasets may all be too small, in a sweep that is sound.
+    if scored_nothing := run.estimates["estimate"].isna().all() and not settings.shard:
+        print("Error: The run scored nothing.", file=sys.stderr)
+    return not (outcome.failures or scored_nothing)
+
+
+def _compute(plan: Plan, command: str) -> tuple[Outcome, Run]:
+    outcome = run_sweep(plan)
+    return outcome, collect(plan, outcome, build_manifest(plan, outcome, command))
+
+
+def _download(plan: Plan) -> bool:
+    outcome = Outcome()
+    print(f"The files of {len(fetch(plan, outcome))} of {len(plan.designs)} datasets are at hand.")
+    for error in dict.fromkeys(failure.error for failure in outcome.failures):
+        print(error, file=sys.stderr)
     return not outcome.failures
 
 
 def _report_features(outcome: Outcome) -> None:
-    for name, prepared in outcome.prepared.items():
-        data = prepared.load()
-        numeric = [column for column in data.features if column not in data.categorical]
-        print(f"Features of {name}. Numeric: {numeric}. Categorical: {data.categorical}.\n")
+    for name, data in outcome.prepared.items():
+        if data.identity.user_files:
+            numeric = [column for column in data.features if column not in data.categorical]
+            kind = f"{name} is a {data.problem.name} problem"
+            print(f"{kind}. Numeric: {numeric}. Categorical: {data.categorical}.\n")
 
 
-def _report_dropped(scenarios: pd.DataFrame) -> None:
-    dropped = scenarios[scenarios["status"] == "dropped"]
+def _report_omissions(plan: Plan, run: Run) -> None:
+    dropped = run.scenarios[run.scenarios["status"] == "dropped"]
     if len(dropped):
         first = dropped.iloc[0]
         print(
-            f"\nDropped {len(dropped):,} of {len(scenarios):,} scenarios, all listed in the report. "
+            f"\nDropped {len(dropped):,} of {len(run.scenarios):,} scenarios, all listed in the report. "
             f"The first is {first['model']} on {first['dataset']}. {first['reason']}"
         )
+    skipped = defaultdict(list)
+    for each in run.manifest["skipped"]:
+        skipped[each["where"], each["reason"]].append(each["method"])
+    for (where, reason), methods in skipped.items():
+        print(f"Skipped {', '.join(methods)} ({where}). {reason}")
+    if plan.reveals_labels and not any(method.needs.labels for method in plan.methods):
+        print("None of the methods uses production's labels. Add tracker to methods.")
 
 
 def _report_failures(failures: list[Failure], log: Path) -> None:

@@ -1,115 +1,164 @@
 """Gather a sweep's cached pieces into the tables of a stored run."""
 
 from collections import defaultdict
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from pape.experiments.datasets.dataset import Identity
 from pape.experiments.reporting import Run
 from pape.experiments.stages.estimating import COLUMNS
+from pape.experiments.stages.method import Method
 from pape.experiments.stages.preparing import Prepared
-from pape.experiments.sweep.entrants import Method
-from pape.experiments.sweep.plan import Plan, Scenario
+from pape.experiments.sweep.plan import Plan
+from pape.experiments.sweep.policies import name_policy
 from pape.experiments.sweep.running import Failure, Outcome
+from pape.experiments.sweep.scenario import Scenario, diagnostics_of
+from pape.tracking.replay import LabelPolicy
 
-_ESTIMATE_COLUMNS = ["dataset", "model", "method", *COLUMNS, "realized", "se", "reference", "warned"]
+_SCHEMA = pa.schema({name: pa.from_numpy_dtype(kind) for name, kind in COLUMNS.items()})
+
+
+class _Collection:
+    def __init__(self, plan: Plan, outcome: Outcome) -> None:
+        self._plan, self._outcome = plan, outcome
+        self.frames: dict[str, list[pd.DataFrame]] = defaultdict(list)
+        self.records: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        self.skipped: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+        """Where, for each method and reason."""
+
+    def add_dataset(self, identity: Identity) -> None:
+        data, scored = self._outcome.prepared.get(identity.name), []
+        for model in self._plan.models(identity):
+            scenario = Scenario(self._plan, data, model) if data else None
+            status, reason = self._status(identity, scenario)
+            scored += [scenario] if scenario and status == "scored" else []
+            self.records["scenarios"].append(
+                {"dataset": identity.name, "model": model, "status": status, "reason": reason}
+                | {name: getattr(identity, name) for name in ("task", "state", "problem", "tuned")}
+                | {"unit": identity.unit or identity.name}
+                | {"reference_rows": data.size.reference_rows if data else np.nan}
+            )
+        if data and scored:
+            chunks = self._chunks(data)
+            self.frames["chunks"].append(chunks.drop(columns="warned").assign(dataset=identity.name))
+            for scenario in scored:
+                self._add_scenario(scenario, chunks[["chunk", "warned"]])
+
+    def _status(self, identity: Identity, scenario: Scenario | None) -> tuple[str, str]:
+        if scenario and ((reason := scenario.reason_to_drop()) or scenario.realized.exists()):
+            return "dropped" if reason else "scored", reason
+        place = identity.name, scenario.model if scenario else ""
+        return "failed", next((f.error for f in self._outcome.failures if f[:2] == place), "")
+
+    def _chunks(self, data: Prepared) -> pd.DataFrame:
+        if self._plan.settings.diagnostics and (entry := diagnostics_of(self._plan, data)).exists():
+            return data.chunk_table().merge(entry.read(), on="chunk")
+        return data.chunk_table().assign(shift=np.nan, warned=False)
+
+    def _add_scenario(self, scenario: Scenario, warnings: pd.DataFrame) -> None:
+        """A row for every case, so that a chunk that a method missed shows as NaN."""
+        realized = scenario.realized.read().assign(dataset=scenario.names[0], model=scenario.model)
+        scored = realized.pop("scored")
+        self.frames["timeline"].append(
+            realized.loc[~scored, ["dataset", "model", "chunk", "metric", "realized"]]
+        )
+        wanted, answers = [], []
+        for method in self._plan.methods:
+            if reason := scenario.reason_to_skip(method):
+                self.skipped[method.key, reason][scenario.data.problem.name] = None
+            elif method.key in self._outcome.refused:
+                self.skipped[method.key, "It keeps state without saying so."]["every dataset"] = None
+            for policy in [] if reason or method.key in self._outcome.refused else scenario.policies(method):
+                if (table := self._answers(scenario, method, policy)) is not None:
+                    trial = {"trial": len(answers), "method": method.key, **asdict(policy)}
+                    trial["sees_features"] = method.declares_needs and method.needs.features
+                    wanted += [
+                        trial | {"metric": name} for name in dict.fromkeys(scenario.metric_names(method))
+                    ]
+                    answers.append(table.append_column("trial", [np.full(len(table), len(answers))]))
+        if wanted:
+            cases = (
+                realized[scored]
+                .merge(warnings)
+                .merge(pd.DataFrame(wanted))
+                .sort_values("trial", kind="stable")
+            )
+            table = cases.merge(pa.concat_tables(answers).to_pandas(), how="left", indicator=True)
+            self.frames["estimates"].append(
+                table.drop(columns=["trial", "_merge", "sees_features"]).assign(
+                    warned=table["warned"] & table["sees_features"],
+                    cannot_tell=table["cannot_tell"].eq(True),
+                    given=table["_merge"] == "both",
+                    problem=scenario.data.problem.name,
+                )
+            )
+
+    def _answers(self, scenario: Scenario, method: Method, policy: LabelPolicy) -> pa.Table | None:
+        """None if the method has nothing to say without labels of the chunk itself. Also record the cost."""
+        batches = list(scenario.batches(method, policy))
+        cached = {batch: batch.entry.open() for batch in batches if batch.entry.exists()}
+        uncached = [self._outcome.uncached[b.entry] for b in batches if b.entry in self._outcome.uncached]
+        pieces = [table for table, _ in cached.values()] + [pa.Table.from_pandas(table) for table in uncached]
+        table = pa.concat_tables(
+            [
+                _SCHEMA.empty_table(),
+                *(piece.select(_SCHEMA.names).cast(_SCHEMA) for piece in pieces if len(piece)),
+            ]
+        )
+        is_silent = len(cached) == len(batches) and np.isnan(table["estimate"].to_numpy()).all()
+        if is_silent and method.needs.labels and not policy.budget:
+            self.skipped[method.key, "It needs some labels of each chunk."][name_policy(policy)] = None
+            return None
+        if notes := [notes for _, notes in cached.values()]:
+            self.records["costs"].append(
+                {
+                    "dataset": scenario.names[0],
+                    "model": scenario.model,
+                    "method": method.key,
+                    **asdict(policy),
+                }
+                | {
+                    "chunks": sum(len(batch.positions) for batch in cached),
+                    "fit_seconds": notes[0]["fit_seconds"],
+                }
+                | {"estimate_seconds": sum(note["seconds"] for note in notes)}
+            )
+        return table
 
 
 def collect(plan: Plan, outcome: Outcome, manifest: dict[str, Any]) -> Run:
-    tables: dict[str, list[pd.DataFrame]] = defaultdict(list)
-    scenarios, costs = [], []
-    for identity in (design.identity for design in plan.designs):
-        data = outcome.prepared.get(identity.name)
-        statuses = {model: _status(plan, outcome, identity, model) for model in plan.models(identity)}
-        scenarios += [
-            (
-                identity.name,
-                model,
-                identity.task,
-                identity.state,
-                *status,
-                data.n_reference if data else np.nan,
-            )
-            for model, status in statuses.items()
-        ]
-        scored = [model for model, (status, _) in statuses.items() if status == "scored"]
-        if not data or not scored:
-            continue
-        chunks = _chunks(plan, data)
-        tables["chunks"].append(chunks.drop(columns="warned").assign(dataset=identity.name))
-        for scenario in (Scenario(plan, data, model) for model in scored):
-            realized = scenario.realized.read().assign(dataset=identity.name, model=scenario.model)
-            tables["timeline"].append(
-                realized[~realized["scored"]].drop(columns=["se", "reference", "scored"])
-            )
-            cases = realized[realized["scored"]].merge(chunks[["chunk", "warned"]], on="chunk")
-            for method in plan.methods:
-                estimates, cost = _estimates(scenario, method, cases, outcome)
-                tables["estimates"].append(estimates)
-                costs += cost
-    joined = {
-        name: pd.concat(tables[name], ignore_index=True) if tables[name] else pd.DataFrame()
+    found = _Collection(plan, outcome)
+    for design in plan.designs:
+        found.add_dataset(design.identity)
+    estimates, chunks, timeline = (
+        pd.concat(found.frames[name] or [pd.DataFrame()], ignore_index=True)
         for name in ("estimates", "chunks", "timeline")
-    }
-    return Run(
-        estimates=_without_metrics_not_offered(joined["estimates"]),
-        chunks=joined["chunks"],
-        timeline=joined["timeline"],
-        scenarios=pd.DataFrame(
-            scenarios, columns=["dataset", "model", "task", "state", "status", "reason", "reference_rows"]
-        ),
-        costs=pd.DataFrame(
-            costs, columns=["dataset", "model", "method", "chunks", "fit_seconds", "estimate_seconds"]
-        ),
-        failures=pd.DataFrame(sorted(outcome.failures), columns=Failure._fields).drop(columns="traceback"),
-        manifest=manifest,
     )
-
-
-def _status(plan: Plan, outcome: Outcome, identity: Identity, model: str) -> tuple[str, str]:
-    if data := outcome.prepared.get(identity.name):
-        if reason := plan.reason_to_drop(data):
-            return "dropped", reason
-        if (realized := Scenario(plan, data, model).realized).exists():
-            reason = realized.notes()["dropped"]
-            return "dropped" if reason else "scored", reason
-    own = (f for f in outcome.failures if (f.dataset, f.model) == (identity.name, model if data else ""))
-    return "failed", next((failure.error for failure in own), "")
-
-
-def _chunks(plan: Plan, data: Prepared) -> pd.DataFrame:
-    if plan.settings.diagnostics and plan.diagnostics(data).exists():
-        return data.chunk_table().merge(plan.diagnostics(data).read(), on="chunk")
-    return data.chunk_table().assign(shift=np.nan, warned=False)
-
-
-def _estimates(
-    scenario: Scenario, method: Method, cases: pd.DataFrame, outcome: Outcome
-) -> tuple[pd.DataFrame, list[tuple[Any, ...]]]:
-    """A row for every case, so that a chunk that the method missed shows as NaN. Also its cost, if known."""
-    cached = [block for block in scenario.blocks(method) if block.entry.exists()]
-    pieces = [*(block.entry.read() for block in cached), *outcome.uncached[*scenario.names, method.key]]
-    pieces = [piece for piece in pieces if len(piece)] or [pd.DataFrame(columns=COLUMNS)]
-    given = pd.concat(pieces).drop_duplicates(["chunk", "metric"]).astype({"chunk": int, "metric": str})
-    table = cases[cases["metric"].isin(method.metrics)].merge(given, how="left", indicator=True)
-    table = table.assign(
-        method=method.key, warned=table["warned"] & method.uses_features, given=table["_merge"] == "both"
-    )
-    notes = [block.entry.notes() for block in cached]
-    n_chunks = sum(len(block.positions) for block in cached)
-    cost = [
-        (*scenario.names, method.key, n_chunks, note["fit_seconds"], sum(n["seconds"] for n in notes))
-        for note in notes[:1]
+    skipped = [
+        {"method": method, "where": ", ".join(places), "reason": reason}
+        for (method, reason), places in found.skipped.items()
     ]
-    return table[[*_ESTIMATE_COLUMNS, "given"]], cost
+    return Run(
+        estimates=_without_metrics_not_offered(estimates),
+        chunks=chunks,
+        timeline=timeline,
+        scenarios=pd.DataFrame(found.records["scenarios"]),
+        costs=pd.DataFrame(found.records["costs"]),
+        failures=pd.DataFrame(sorted(outcome.failures), columns=Failure._fields).drop(columns="traceback"),
+        manifest=manifest | {"skipped": skipped},
+    )
 
 
 def _without_metrics_not_offered(estimates: pd.DataFrame) -> pd.DataFrame:
-    """A method offers the metrics that it returned at least once; or all, if it never returned any."""
+    """For a problem, a method offers the metrics that it returned at least once; or all, if it returned none."""
     if estimates.empty:
         return estimates
-    offered = estimates.groupby(["method", "metric"])["given"].transform("any")
-    ever_answered = estimates.groupby("method")["given"].transform("any")
-    return estimates.loc[offered | ~ever_answered, _ESTIMATE_COLUMNS]
+    offered = estimates.groupby(["method", "problem", "metric"])["given"].transform("any")
+    ever_answered = estimates.groupby(["method", "problem"])["given"].transform("any")
+    first = ["dataset", "model", "method", *COLUMNS]
+    others = estimates.columns.drop([*first, "given", "problem"])
+    return estimates.loc[offered | ~ever_answered, [*first[:-1], *others, first[-1]]]

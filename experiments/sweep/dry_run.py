@@ -1,62 +1,80 @@
-"""Say what a run would download and compute, without doing either."""
+"""Say on one screen what a run would download and cost, without doing any of it."""
 
-import math
+from typing import NamedTuple
 
-from pape.experiments.datasets.catalog import open_census
-from pape.experiments.datasets.census.years import OverYears
-from pape.experiments.datasets.dataset import Design
+from pape.experiments.backends import load_cluster
+from pape.experiments.datasets.dataset import Design, Identity, Size
 from pape.experiments.stages.preparing import dataset_key, find_prepared
 from pape.experiments.sweep import jobs
 from pape.experiments.sweep.plan import Plan
+from pape.experiments.sweep.policies import name_policy
+from pape.experiments.sweep.scenario import scenarios_of
 
 _WEIGHT_BYTES = 3.5  # a reference row and chunk, compressed
+_IDLE_MEGABYTES, _MEGABYTES_A_ROW = 480, 640e-6  # from benchmarks/full_sweep.py
+_FILES_NAMED = 3
 
 
-def _work(plan: Plan, design: Design, at_hand: bool) -> tuple[str, float]:
-    """A line about one dataset, and the bytes of weights that it would add to the cache."""
-    models = ", ".join(plan.models(design.identity))
-    if at_hand and (data := find_prepared(design, plan.cache, dataset_key(design))):
-        if reason := plan.reason_to_drop(data):
-            return f"dropped. {reason}", 0
-        groundwork = list(jobs.groundwork(plan, data))
-        scenarios = [scenario for scenario in plan.scenarios(data) if not jobs.is_dropped(scenario)]
-        n_jobs = len(groundwork) + len(list(jobs.estimation(plan, scenarios, workers=1)))
-        n_chunks = sum(len(block.positions) for block in data.blocks)
-        to_weigh = n_chunks * sum(job.stage == "weights" for job in groundwork) / len(data.blocks)
-        return f"{n_chunks} chunks; {models}; {n_jobs} jobs left", to_weigh * data.n_reference * _WEIGHT_BYTES
-    if isinstance(design, OverYears):
-        rows = design.people.census.estimated_rows(design.people.task, design.state)
-        n_chunks = sum(
-            rows * len(design.years.production) // (design.chunks.step or n) for n in design.chunks.sizes
-        )
-        return (
-            f"about {rows:,} reference rows and {n_chunks} chunks; {models}",
-            rows * n_chunks * _WEIGHT_BYTES,
-        )
-    return f"to be prepared; {models}", math.nan
+class _Work(NamedTuple):
+    size: Size
+    seconds: float
+    weighed_chunks: float
+
+
+def _from_scratch(plan: Plan, identity: Identity, size: Size) -> _Work:
+    methods = [method for method in plan.methods if identity.problem in method.needs.problems]
+    models, n_ratios = plan.models(identity), len({str(m.density_ratio) for m in methods if m.density_ratio})
+    each_model = sum(m.needs.effort * (len(plan.policies) if m.needs.labels else 1) for m in methods)
+    shared = n_ratios * jobs.WEIGHTS_EFFORT + plan.settings.diagnostics * jobs.DIAGNOSTICS_EFFORT
+    training = sum(jobs.model_effort(plan, model, size, model in identity.ready_models) for model in models)
+    seconds = training + jobs.chunk_effort(len(models) * each_model + shared, size, size.chunks)
+    return _Work(size, seconds, n_ratios * size.chunks)
+
+
+def _work(plan: Plan, design: Design) -> _Work:
+    at_hand = not any(file.is_missing() for file in design.identity.files)
+    if not (data := at_hand and find_prepared(design, plan.cache, dataset_key(design))):
+        return _from_scratch(plan, design.identity, design.rough_size())
+    scenarios = [scenario for scenario in scenarios_of(plan, data) if not scenario.reason_to_drop()]
+    left = [*jobs.shared_jobs(plan, data), *jobs.estimate_jobs(plan, scenarios, workers=1)]
+    weighed = sum(job.stage == "weights" for job in left) * data.size.chunks / max(len(data.blocks), 1)
+    return _Work(data.size, sum(job.effort for job in left), weighed)
+
+
+def _downloads(plan: Plan) -> list[str]:
+    files = dict.fromkeys(file for design in plan.designs for file in design.identity.files)
+    missing = dict(file.describe() for file in files if file.is_missing())
+    named = [*missing][:_FILES_NAMED] + ["..."] * (len(missing) > _FILES_NAMED)
+    total = f"Download  {len(missing)} of {len(files)} files, about {sum(missing.values()) / 1e6:,.0f} MB"
+    return [total, *(f"          {url}" for url in named)]
 
 
 def describe(plan: Plan) -> str:
-    census = open_census(plan.settings)
-    files = dict.fromkeys(file for design in plan.designs for file in design.identity.files)
-    missing = {file: census.download_bytes(*file) for file in files if not census.is_present(*file)}
-    work = {
-        d.identity.name: _work(plan, d, missing.keys().isdisjoint(d.identity.files)) for d in plan.designs
-    }
-    n_scenarios = sum(len(plan.models(design.identity)) for design in plan.designs)
-    megabytes = sum(size for _, size in work.values()) / 1e6
-    growth = (
-        "an amount that is known once the data is prepared"
-        if math.isnan(megabytes)
-        else f"about {megabytes:,.0f} MB"
-    )
-    return "\n".join(
-        [
-            *(f"download {census.url(*file)} (about {size / 1e6:.0f} MB)" for file, size in missing.items()),
-            *(f"compute  {name}: {line}" for name, (line, _) in work.items()),
-            f"\nTo download: {len(missing)} of {len(files)} files, about {sum(missing.values()) / 1e6:,.0f} MB.",
-            f"To compute, unless cached: {len(work)} datasets, {n_scenarios:,} scenarios before the filters, "
-            f"with {', '.join(method.key for method in plan.methods)}.",
-            f"Weights, the bulk of the cache, add {growth}.",
+    work, settings = [_work(plan, design) for design in plan.designs], plan.settings
+    scenarios = [(d.identity, model) for d in plan.designs for model in plan.models(d.identity)]
+    trained = dict.fromkeys(model for identity, model in scenarios if model not in identity.ready_models)
+    hours = sum(each.seconds for each in work) / 3600
+    megabytes = _IDLE_MEGABYTES + _MEGABYTES_A_ROW * max(each.size.rows for each in work)
+    cache = sum(each.weighed_chunks * each.size.reference_rows for each in work) * _WEIGHT_BYTES / 1e6
+    lines = [
+        *_downloads(plan),
+        f"Compute   {len(work)} datasets, {len(scenarios):,} scenarios before the filters",
+        f"Models    {', '.join(dict.fromkeys(model for _, model in scenarios))}",
+        *(
+            f"          {m} cannot be trained yet. {lacks}"
+            for m in trained
+            if (lacks := plan.model_kind(m).lacks)
+        ),
+        f"Methods   {', '.join(method.key for method in plan.methods)}",
+        f"Labels    {', '.join(map(name_policy, plan.policies))}",
+        f"Time      about {hours:,.2f} CPU hours, less what is cached; a rough projection, not a measurement",
+        f"Memory    about {megabytes / 1000:.1f} GB for the worker that has the largest dataset",
+        f"Disk      about {cache:,.0f} MB more of weights, the bulk of the cache",
+    ]
+    if slurm := settings.dask.get("slurm"):
+        script = load_cluster().slurm_script(slurm, settings.dask.get("jobs"))
+        lines += [
+            f"\nEach of {settings.dask['jobs']} SLURM jobs would run:\n",
+            script.replace("\n\n", "\n").strip(),
         ]
-    )
+    return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""The picklable jobs of stages 2 and 3, for whatever the cache lacks."""
+"""The picklable jobs that make whatever the cache lacks."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -6,109 +6,131 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from pape.experiments.backends.watchdog import Watchdog
 from pape.experiments.cache import Entry
-from pape.experiments.settings import Chunks
-from pape.experiments.stages.diagnosing import store_diagnostics
-from pape.experiments.stages.estimating import BlockOfEstimates, Leftovers, store_estimates
-from pape.experiments.stages.predicting import store_scores
+from pape.experiments.datasets.dataset import Size
+from pape.experiments.stages.estimating import Batch, Estimation, Uncached
+from pape.experiments.stages.method import Method
+from pape.experiments.stages.predicting import Recipe, read_outputs, store_outputs
 from pape.experiments.stages.preparing import Prepared
-from pape.experiments.stages.realizing import store_realized
-from pape.experiments.stages.weighting import store_weights
-from pape.experiments.sweep.entrants import Method, instantiate
-from pape.experiments.sweep.plan import Plan, Scenario
+from pape.experiments.sweep.plan import Plan, resolve_metric
+from pape.experiments.sweep.scenario import Scenario, diagnostics_of, scenarios_of
+from pape.experiments.targets import instantiate
+from pape.metrics.definitions import Metric
 
-# Rough CPU seconds a million rows. They only order the jobs and pace the progress bar.
-_MODEL_EFFORT = {"random_forest": 50, "ft_transformer": 5000}
-_METHOD_EFFORT = {"reverse_testing": 1.5, "doubly_robust": 2}
-_OTHER_MODEL_EFFORT, _WEIGHTS_EFFORT, _OTHER_METHOD_EFFORT = 8, 5, 0.15
+WEIGHTS_EFFORT, DIAGNOSTICS_EFFORT = 5, 1
+"""In the unit of `Needs.effort`."""
 
 
 @dataclass(frozen=True)
 class Job:
     work: Callable[[], Any]
     effort: float
+    """Rough CPU seconds. They order the jobs and pace the progress bar."""
     stage: str
     dataset: str
     model: str = ""
     method: str = ""
+    watchdog: Watchdog | None = None
 
 
-def _score(
-    data: Prepared,
-    model: str,
-    settings: dict[str, Any],
-    scores: Entry,
-    realized: Entry,
-    metrics: list[str],
-    chunks: Chunks,
-    seed: int,
-) -> None:
-    if not scores.exists():
-        store_scores(data.load(), model, settings, scores)
-    store_realized(data.load(), scores.read(), metrics, chunks, seed, realized)
+@dataclass(frozen=True)
+class _Given:
+    """What a worker needs to know of a scenario."""
 
+    data: Prepared
+    model: str
+    recipe: Recipe | None
+    scores: Entry
+    metric_specs: list[str]
+    seed: int
 
-def _weigh(data: Prepared, ratio: Any, blocks: list[tuple[range, Entry]]) -> None:
-    store_weights(data.load(), instantiate(ratio), blocks)
+    @classmethod
+    def of(cls, s: Scenario) -> "_Given":
+        return cls(s.data, s.model, s.recipe, s.scores, list(s.metrics), s.seed)
 
+    def _metrics(self) -> list[Metric]:
+        metrics = [metric for spec in self.metric_specs for metric in resolve_metric(self.data.problem, spec)]
+        return list({metric.name: metric for metric in metrics}.values())
 
-def _diagnose(data: Prepared, entry: Entry) -> None:
-    store_diagnostics(data.load(), entry)
+    def score(self, realized: Entry, n_samples: int) -> None:
+        from pape.experiments.stages.realizing import store_realized
 
+        dataset = self.data.load()
+        if not self.scores.exists():
+            store_outputs(dataset, self.model, self.recipe, self.scores)
+        outputs = read_outputs(self.scores, dataset.problem)
+        store_realized(dataset, outputs, self._metrics(), n_samples, self.seed, realized)
 
-def _estimate(
-    data: Prepared, scores: Entry, method: Method, seed: int, blocks: list[BlockOfEstimates]
-) -> Leftovers:
-    if any(block.weights and not block.weights.exists() for block in blocks):
-        raise RuntimeError("The density-ratio weights that it needs could not be computed.")
-    return store_estimates(data.load(), scores.read(), method, seed, blocks)
-
-
-def _reference_rows(data: Prepared, blocks: Sequence[BlockOfEstimates]) -> float:
-    return data.n_reference * sum(len(block.positions) for block in blocks) / 1e6
-
-
-def _missing(scenario: Scenario, method: Method) -> list[BlockOfEstimates]:
-    return [block for block in scenario.blocks(method) if not block.entry.exists()]
-
-
-def is_dropped(scenario: Scenario) -> bool:
-    return scenario.realized.exists() and bool(scenario.realized.notes()["dropped"])
-
-
-def groundwork(plan: Plan, data: Prepared) -> Iterator[Job]:
-    """Scores, weights and diagnostics, none of which waits for another."""
-    name, weighed = data.identity.name, set()
-    for s in plan.scenarios(data):
-        if not (s.scores.exists() and s.realized.exists()):
-            how = plan.metrics, plan.settings.chunks, s.seed
-            work = partial(_score, data, s.model, s.model_settings, s.scores, s.realized, *how)
-            yield Job(
-                work, _MODEL_EFFORT.get(s.model, _OTHER_MODEL_EFFORT) * data.n_rows / 1e6, "model", *s.names
-            )
-        for method in [] if is_dropped(s) else plan.methods:
-            for block in _missing(s, method):
-                if block.weights and block.weights not in weighed and not block.weights.exists():
-                    weighed.add(block.weights)
-                    work = partial(_weigh, data, method.density_ratio, [(block.positions, block.weights)])
-                    yield Job(work, _WEIGHTS_EFFORT * _reference_rows(data, [block]), "weights", name)
-    if plan.settings.diagnostics and not plan.diagnostics(data).exists():
-        yield Job(
-            partial(_diagnose, data, plan.diagnostics(data)), 5 * data.n_rows / 1e6, "diagnostics", name
+    def estimate(self, method: Method, batches: list[Batch], watchdog: Watchdog) -> Uncached:
+        if any(batch.weights and not batch.weights.exists() for batch in batches):
+            raise RuntimeError("The density-ratio weights that it needs could not be computed.")
+        dataset, metrics = self.data.load(), list(filter(method.supports, self._metrics()))
+        model = self.recipe.train(dataset) if self.recipe and method.needs.model else None
+        outputs = read_outputs(self.scores, dataset.problem)
+        return Estimation(dataset, outputs, method, metrics, self.seed, watchdog.watching).store(
+            batches, model
         )
 
 
-def estimation(plan: Plan, scenarios: Sequence[Scenario], workers: int) -> Iterator[Job]:
+def _weigh(data: Prepared, ratio: Any, seed: int, batch: Batch) -> None:
+    from pape.experiments.stages.weighting import store_weights
+
+    assert batch.weights
+    store_weights(data.load(), instantiate(ratio), seed, batch.positions, batch.weights)
+
+
+def _diagnose(data: Prepared, entry: Entry) -> None:
+    from pape.experiments.stages.diagnosing import store_diagnostics
+
+    store_diagnostics(data.load(), entry)
+
+
+def chunk_effort(effort: float, size: Size, n_chunks: int) -> float:
+    """Even a small reference costs something."""
+    return effort * (size.reference_rows + 20_000) * n_chunks / 1e6
+
+
+def model_effort(plan: Plan, model: str, size: Size, is_ready: bool) -> float:
+    return 0.5 + (0 if is_ready else plan.model_kind(model).effort * size.rows / 1e6)
+
+
+def _missing(scenario: Scenario, method: Method) -> list[Batch]:
+    return [batch for batch in scenario.all_batches(method) if not batch.entry.exists()]
+
+
+def shared_jobs(plan: Plan, data: Prepared) -> Iterator[Job]:
+    """What methods share: scores, weights and diagnostics, none of which waits for another."""
+    name, size, weighed = data.identity.name, data.size, set()
+    scenarios = [scenario for scenario in scenarios_of(plan, data) if not scenario.reason_to_drop()]
+    for s in scenarios:
+        if not (s.scores.exists() and s.realized.exists()):
+            work = partial(_Given.of(s).score, s.realized, plan.settings.chunks.se_samples)
+            yield Job(work, model_effort(plan, s.model, size, not s.recipe), "model", *s.names)
+        for method in (method for method in s.methods if method.density_ratio):
+            for batch in _missing(s, method):
+                if batch.weights and batch.weights not in weighed and not batch.weights.exists():
+                    weighed.add(batch.weights)
+                    work = partial(_weigh, data, method.density_ratio, s.ratio_seed(method), batch)
+                    yield Job(work, chunk_effort(WEIGHTS_EFFORT, size, len(batch.positions)), "weights", name)
+    if scenarios and plan.settings.diagnostics and not (entry := diagnostics_of(plan, data)).exists():
+        effort = chunk_effort(DIAGNOSTICS_EFFORT, size, size.chunks)
+        yield Job(partial(_diagnose, data, entry), effort, "diagnostics", name)
+
+
+def estimate_jobs(plan: Plan, scenarios: Sequence[Scenario], workers: int) -> Iterator[Job]:
     """A job for each scenario and method. Each fits once, so they are cut finer only to fill idle workers."""
     wanted = [
-        (s, method, blocks) for s in scenarios for method in plan.methods if (blocks := _missing(s, method))
+        (s, method, batches) for s in scenarios for method in s.methods if (batches := _missing(s, method))
     ]
     efforts = [
-        _METHOD_EFFORT.get(m.key, _OTHER_METHOD_EFFORT) * _reference_rows(s.data, b) for s, m, b in wanted
+        chunk_effort(method.needs.effort, s.data.size, sum(len(batch.positions) for batch in batches)) + 0.01
+        for s, method, batches in wanted
     ]
     fair_share = sum(efforts) / workers
-    for (s, method, blocks), effort in zip(wanted, efforts, strict=True):
-        n_jobs = min(len(blocks), math.ceil(effort / fair_share))
-        for share in (blocks[first::n_jobs] for first in range(n_jobs)):
-            work = partial(_estimate, s.data, s.scores, method, s.seed, share)
-            yield Job(work, effort / n_jobs, "estimate", *s.names, method.key)
+    for (s, method, batches), effort in zip(wanted, efforts, strict=True):
+        n_jobs = min(len(batches), math.ceil(effort / fair_share))
+        for share in (batches[first::n_jobs] for first in range(n_jobs)):
+            watchdog = Watchdog(plan.settings.timeout, plan.cache.folder / "timeouts")
+            work = partial(_Given.of(s).estimate, method, share, watchdog)
+            yield Job(work, effort / n_jobs, "estimate", *s.names, method.key, watchdog)

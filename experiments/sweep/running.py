@@ -1,6 +1,5 @@
 """Run a plan's stages on a back end. A failure is recorded, and the rest go on."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -11,16 +10,18 @@ import pandas as pd
 from tqdm import tqdm
 
 from pape.errors import InputError
-from pape.experiments.backends import Backend, JobFailure, open_backend
-from pape.experiments.datasets.catalog import open_census
+from pape.experiments.backends import Backend, open_backend
+from pape.experiments.backends.isolation import JobFailure
+from pape.experiments.cache import DamagedEntryError, Entry
 from pape.experiments.datasets.dataset import Design
+from pape.experiments.stages.estimating import UndeclaredStateError
 from pape.experiments.stages.preparing import Prepared, dataset_key, find_prepared, prepare
-from pape.experiments.sweep import jobs
-from pape.experiments.sweep.jobs import Job
+from pape.experiments.sweep.jobs import Job, estimate_jobs, shared_jobs
 from pape.experiments.sweep.plan import Plan
+from pape.experiments.sweep.scenario import Scenario, scenarios_of
 
 _FAILED_DOWNLOADS_IN_A_ROW = 3  # After these, the network or the server is taken to be down.
-_BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
+_BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left{postfix}"
 
 
 class Failure(NamedTuple):
@@ -38,9 +39,9 @@ class Outcome:
 
     prepared: dict[str, Prepared] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
-    uncached: dict[tuple[str, str, str], list[pd.DataFrame]] = field(
-        default_factory=lambda: defaultdict(list)
-    )
+    uncached: dict[Entry, pd.DataFrame] = field(default_factory=dict)
+    refused: set[str] = field(default_factory=set)
+    """The methods that keep state without saying so."""
     jobs_run: int = 0
 
 
@@ -50,29 +51,43 @@ def run_sweep(plan: Plan) -> Outcome:
 
         @cache
         def backend() -> Backend:  # A run that is all cached starts no workers.
-            return stack.enter_context(open_backend(settings.backend, settings.n_jobs, settings.dask))
+            isolated = settings.timeout is not None
+            return stack.enter_context(
+                open_backend(settings.backend, settings.n_jobs, settings.dask, isolated)
+            )
 
-        _prepare(plan, _fetch(plan, outcome), backend, outcome)
-        datasets = [data for data in outcome.prepared.values() if not plan.reason_to_drop(data)]
-        scenarios = [scenario for data in datasets for scenario in plan.scenarios(data)]
-        groundwork = [job for data in datasets for job in jobs.groundwork(plan, data)]
-        foreseen = list(jobs.estimation(plan, [s for s in scenarios if not jobs.is_dropped(s)], workers=1))
-        if not groundwork and not foreseen:
+        _prepare(plan, fetch(plan, outcome), backend, outcome)
+        datasets = list(outcome.prepared.values())
+        scenarios = [s for data in datasets for s in scenarios_of(plan, data) if not s.reason_to_drop()]
+        _forget_refreshed(plan, scenarios)
+        shared = [job for data in datasets for job in shared_jobs(plan, data)]
+        foreseen = list(estimate_jobs(plan, scenarios, workers=1))
+        if not shared and not foreseen:
             return outcome
-        with _progress("Models and weights", groundwork + foreseen) as bar:
-            _run(groundwork, backend(), bar, outcome)
-            scored = [s for s in scenarios if s.realized.exists() and not jobs.is_dropped(s)]
-            estimation = list(jobs.estimation(plan, scored, backend().workers))
+        with _progress("Models and weights", shared + foreseen) as bar:
+            _run(shared, backend(), bar, outcome)
+            scored = [s for s in scenarios if s.realized.exists() and not s.reason_to_drop()]
+            estimation = list(estimate_jobs(plan, scored, backend().workers))
             bar.total = bar.n + 1.000001 * sum(job.effort for job in estimation)
             bar.set_description("Estimates")
-            for job, leftovers in _run(estimation, backend(), bar, outcome):
-                names = job.dataset, job.model, job.method
-                outcome.uncached[names] += leftovers.tables
+            for job, uncached in _run(estimation, backend(), bar, outcome):
+                outcome.uncached |= uncached.tables
                 outcome.failures += [
-                    Failure(*names, job.stage, f"chunk {chunk}: {failure.message}", failure.traceback)
-                    for chunk, failure in leftovers.failures
+                    Failure(
+                        job.dataset, job.model, job.method, job.stage, f"chunk {n}: {f.message}", f.traceback
+                    )
+                    for n, f in uncached.failures
                 ]
     return outcome
+
+
+def _forget_refreshed(plan: Plan, scenarios: list[Scenario]) -> None:
+    for scenario in scenarios:
+        for method in filter(plan.is_refreshed, scenario.methods):
+            for batch in scenario.all_batches(method):
+                batch.entry.discard()
+                if batch.weights and not isinstance(method.density_ratio, str):
+                    batch.weights.discard()
 
 
 def _progress(description: str, work: list[Job]) -> tqdm:
@@ -81,29 +96,42 @@ def _progress(description: str, work: list[Job]) -> tqdm:
 
 
 def _run(work: Iterable[Job], backend: Backend, bar: tqdm, outcome: Outcome) -> list[tuple[Job, Any]]:
-    longest_first, results = sorted(work, key=lambda job: -job.effort), []
-    for index, result in backend.run([job.work for job in longest_first]):
-        job = longest_first[index]
-        if isinstance(result, JobFailure):
-            names = job.dataset, job.model, job.method
-            outcome.failures.append(Failure(*names, job.stage, result.message, result.traceback))
-        else:
+    unfinished, results = dict(enumerate(sorted(work, key=lambda job: -job.effort))), []
+
+    def name_the_oldest() -> None:  # so that a job that hangs can be seen
+        oldest = next(iter(unfinished.values()), None)
+        text = f"{oldest.method or oldest.stage} on {oldest.dataset} {oldest.model}".strip() if oldest else ""
+        if text != bar.postfix:
+            bar.set_postfix_str(text, refresh=bar.fp.isatty() or len(unfinished) <= backend.workers)
+
+    name_the_oldest()
+    for index, result in backend.run([job.work for job in unfinished.values()]):
+        job = unfinished.pop(index)
+        if not isinstance(result, JobFailure):
             results.append((job, result))
+        elif result.is_a(DamagedEntryError):
+            raise DamagedEntryError(result.message)
+        else:
+            failure = job.watchdog.explain(result) if job.watchdog else result
+            names = job.dataset, job.model, job.method
+            outcome.failures.append(Failure(*names, job.stage, failure.message, failure.traceback))
+            outcome.refused |= {job.method} if failure.is_a(UndeclaredStateError) else set()
         outcome.jobs_run += 1
+        name_the_oldest()
         bar.update(job.effort)
     return results
 
 
-def _fetch(plan: Plan, outcome: Outcome) -> list[Design]:
+def fetch(plan: Plan, outcome: Outcome) -> list[Design]:
     """Download one file at a time, to be polite. Return the designs whose files are all at hand."""
-    census, errors, in_a_row = open_census(plan.settings), {}, 0
+    errors, in_a_row = {}, 0
     for file in dict.fromkeys(file for design in plan.designs for file in design.identity.files):
-        downloading = census.download and not census.is_present(*file)
+        downloading = plan.settings.census.download and file.is_missing()
         if downloading and in_a_row >= _FAILED_DOWNLOADS_IN_A_ROW:
             errors[file] = f"Not downloaded, since {in_a_row} downloads in a row had failed."
             continue
         try:
-            census.fetch(*file)
+            file.fetch()
             in_a_row = 0 if downloading else in_a_row
         except InputError as error:
             errors[file], in_a_row = str(error), in_a_row + downloading
@@ -123,3 +151,5 @@ def _prepare(plan: Plan, designs: list[Design], backend: Callable[[], Backend], 
         with _progress("Data", work) as bar:
             _run(work, backend(), bar, outcome)
     outcome.prepared = {data.identity.name: data for k in keyed if (data := find_prepared(*k))}
+    if len(outcome.prepared) == len(plan.designs) and not plan.settings.shard:
+        plan.require_metrics(list({data.problem: None for data in outcome.prepared.values()}))

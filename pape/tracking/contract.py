@@ -8,12 +8,36 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import softmax
 
-from pape.estimators.duck_typing import call, read_estimates
-from pape.metrics.definitions import DEFAULT_METRICS, METRIC_NAMES, resolve_metrics
+from pape.errors import InputError
+from pape.estimators.duck_typing import asks_for, call, read_estimates
+from pape.estimators.needs import PROBLEMS, needs_of
+from pape.metrics.definitions import Metric
+from pape.problems.detection import coded_problem
+from pape.problems.problem import Problem
+from pape.tracking.replay import NO_LABELS, Chunk, LabelPolicy, replay
 
-_REFERENCE_ROWS, _CHUNK_ROWS = 1200, 300
+_REFERENCE_ROWS, _CHUNK_ROWS, _CLASSES = 1200, 300, 3
+_AUDIT = LabelPolicy(budget=60, delay=1, choice="method")
+
+
+class _Model:
+    """The monitored model. It knows one of the two features that decide the label."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.classes_ = np.arange(len(problem.classes))
+
+    def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
+        return softmax(np.outer(2 * X["a"], self.classes_), axis=1)
+
+    def predict(self, X: pd.DataFrame) -> np.ndarray:
+        return self.predict_proba(X).argmax(axis=1) if len(self.classes_) else 20 + 2 * X["a"].to_numpy()
+
+    def scores(self, X: pd.DataFrame) -> np.ndarray:
+        if not len(self.classes_):
+            return self.predict(X)
+        return self.predict_proba(X)[:, 1] if len(self.classes_) == 2 else self.predict_proba(X)
 
 
 class _Sample(NamedTuple):
@@ -24,14 +48,16 @@ class _Sample(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def draw(cls, n: int, shift: float, rng: np.random.Generator) -> "_Sample":
+    def draw(cls, model: _Model, n: int, shift: float, rng: np.random.Generator) -> "_Sample":
         X = pd.DataFrame(
             {"a": rng.normal(shift, size=n), "b": rng.normal(size=n), "level": rng.integers(3, size=n)}
         )
-        scores = expit(2 * X["a"].to_numpy())
-        labels = rng.random(n) < expit(1.5 * X["a"] + 0.5 * X["b"]).to_numpy()
-        weights = rng.uniform(0.5, 1.5, _REFERENCE_ROWS)
-        return cls(X, labels.astype(int), scores, (scores > 0.5).astype(int), weights)
+        signal = (1.5 * X["a"] + 0.5 * X["b"]).to_numpy()
+        if n_classes := len(model.classes_):
+            y = (np.outer(signal, model.classes_) + rng.gumbel(size=(n, n_classes))).argmax(axis=1)
+        else:
+            y = 20 + signal + rng.normal(size=n)
+        return cls(X, y, model.scores(X), model.predict(X), rng.uniform(0.5, 1.5, _REFERENCE_ROWS))
 
 
 def _require(holds: bool, fault: str) -> None:
@@ -39,86 +65,135 @@ def _require(holds: bool, fault: str) -> None:
         raise AssertionError(fault)
 
 
-def _on_copy(step: str, action: Callable[[_Sample], Any], sample: _Sample) -> Any:
-    lent = copy.deepcopy(sample)
-    result = action(lent)
-    for name, before, after in zip(_Sample._fields, sample, lent, strict=True):
-        _require(pd.DataFrame(before).equals(pd.DataFrame(after)), f"{step} changed its input {name}.")
+def _on_copies(step: str, action: Callable[..., Any], *samples: _Sample) -> Any:
+    lent = copy.deepcopy(samples)
+    result = action(*lent)
+    for sample, used in zip(samples, lent, strict=True):
+        for name, before, after in zip(_Sample._fields, sample, used, strict=True):
+            _require(pd.DataFrame(before).equals(pd.DataFrame(after)), f"{step} changed its input {name}.")
     return result
 
 
-def _fit(method: Any, reference: _Sample) -> Any:
-    _on_copy("fit", lambda s: call(method.fit, s.X, s.y, s.scores, predictions=s.predictions), reference)
-    return method
+class _Check:
+    def __init__(self, method: Any, problem: Problem) -> None:
+        self._method, self._problem, self._model = method, problem, _Model(problem)
+        self._is_stateful = needs_of(method).labels
 
+    def run(self) -> None:
+        rng = np.random.default_rng(0)
+        reference, other_reference = (_Sample.draw(self._model, _REFERENCE_ROWS, by, rng) for by in (0, -0.5))
+        chunk, other = (_Sample.draw(self._model, _CHUNK_ROWS, by, rng) for by in (0.5, -0.5))
+        series = [other, chunk, chunk] if self._is_stateful else [chunk]
 
-def _estimate(method: Any, chunk: _Sample) -> pd.DataFrame:
-    result = _on_copy(
-        "estimate",
-        lambda s: call(method.estimate, s.X, s.scores, predictions=s.predictions, weights=s.weights),
-        chunk,
-    )
-    return pd.DataFrame(read_estimates(result), index=["value", "lower", "upper"])
-
-
-def _check_values(estimates: pd.DataFrame) -> None:
-    known = [name for name in estimates if name in METRIC_NAMES]
-    _require(
-        bool(known), f"estimate returned {list(estimates)}, but none of the metrics {list(METRIC_NAMES)}."
-    )
-    if unknown := [name for name in estimates if name not in METRIC_NAMES]:
-        warnings.warn(f"The benchmark ignores {unknown}: its metrics are {list(METRIC_NAMES)}.", stacklevel=3)
-    for metric in resolve_metrics(known):
-        value, lower, upper = estimates[metric.name]
+        expected = self._estimate(self._fit(self._new(), reference), series)
         _require(
-            metric.low <= value <= metric.high,
-            f"{metric.name} is {value}, outside its range of {metric.low} to {metric.high}.",
+            expected.equals(self._estimate(self._fit(self._new(), reference), series)),
+            "The method is not repeatable: two fresh fits disagree. Seed its randomness.",
         )
-        _require(not (lower > value or upper < value), f"{metric.name} lies outside its own interval.")
+        used = self._fit(self._new(), reference)
+        if self._is_stateful:
+            copies = [used.fresh() if hasattr(used, "fresh") else copy.deepcopy(used) for _ in range(2)]
+            self._estimate(copies[0], [chunk, other])
+            fault = "Copies of the method share state: one's estimates depend on what another was given."
+            _require(expected.equals(self._estimate(copies[1], series)), fault)
+        else:
+            _require(
+                expected.equals(self._estimate(used, [other, chunk])),
+                "The method carries state between chunks: an estimate depends on the chunk before. "
+                "To keep state, give it the calls add(X, scores) and estimate(chunk).",
+            )
+        refitted = self._fit(self._new(), other_reference)
+        self._estimate(refitted, [other], with_weights=False)
+        _require(
+            expected.equals(self._estimate(self._fit(refitted, reference), series)),
+            "The method carries state between fits: a second fit differs from a fresh one.",
+        )
+        if self._has_own_ratio(refitted):
+            first, second = (self._estimate(refitted, series, with_weights=False) for _ in range(2))
+            _require(
+                first.equals(second), "The method's density ratio is not repeatable. Seed its randomness."
+            )
+
+    def _new(self) -> Any:
+        if not isinstance(self._method, type):
+            return copy.deepcopy(self._method)
+        offered = {"categorical": ["level"], "random_state": 0, "problem": self._problem.name}
+        parameter = inspect.signature(self._method).parameters.get("metrics")
+        if parameter and parameter.default in (parameter.empty, None):
+            supports = getattr(self._method, "supports", lambda metric: True)
+            offered["metrics"] = [metric.name for metric in self._problem.metrics() if supports(metric)]
+        return call(self._method, **offered | self._problem.settings)
+
+    def _fit(self, method: Any, reference: _Sample) -> Any:
+        def fit(s: _Sample) -> None:
+            call(method.fit, s.X, s.y, s.scores, predictions=s.predictions, model=self._model)
+
+        _on_copies("fit", fit, reference)
+        return method
+
+    def _has_own_ratio(self, method: Any) -> bool:
+        weights = inspect.signature(method.estimate).parameters.get("weights")
+        return (
+            weights is not None and weights.default is not weights.empty and hasattr(method, "density_ratio")
+        )
+
+    def _estimate(self, method: Any, series: list[_Sample], with_weights: bool = True) -> pd.DataFrame:
+        """Of the last chunk. Every estimate is checked."""
+        shares = with_weights or not self._has_own_ratio(method)
+
+        def estimate(*samples: _Sample) -> list[Any]:
+            chunks = [
+                Chunk(s.X, s.scores, s.predictions, s.y, {"weights": s.weights} if shares else {})
+                for s in samples
+            ]
+            return [make() for _, make in replay(method, chunks, _AUDIT if self._is_stateful else NO_LABELS)]
+
+        for result in _on_copies("estimate", estimate, *series):
+            estimates = pd.DataFrame(read_estimates(result), index=["value", "lower", "upper"])
+            self._check_values(estimates, method)
+        return estimates
+
+    def _check_values(self, estimates: pd.DataFrame, method: Any) -> None:
+        names = list(self._problem.metric_names)
+        own = [metric for metric in getattr(method, "metrics_", []) if isinstance(metric, Metric)]
+        metrics = {m.name: m for m in [*self._problem.metrics(names), *own] if m.name in estimates}
+        _require(bool(metrics), f"estimate returned {list(estimates)}, but none of the metrics {names}.")
+        if unknown := [name for name in estimates if name not in metrics]:
+            warnings.warn(
+                f"The benchmark ignores {unknown}, unless you define them. It knows {names}.", stacklevel=5
+            )
+        for name, metric in metrics.items():
+            value, lower, upper = estimates[name]
+            _require(
+                metric.low <= value <= metric.high,
+                f"{name} is {value}, outside its range of {metric.low} to {metric.high}.",
+            )
+            _require(not (lower > value or upper < value), f"{name} lies outside its own interval.")
 
 
-def _requires_metrics(factory: type) -> bool:
-    parameter = inspect.signature(factory).parameters.get("metrics")
-    return parameter is not None and parameter.default in (parameter.empty, None)
+def _problems_of(method: Any) -> tuple[str, ...]:
+    """An instance that has a setting `problem` is made for one."""
+    covered = needs_of(method).problems
+    if isinstance(method, type) or not asks_for(type(method), "problem"):
+        return covered
+    return (getattr(method, "problem", None) or covered[0],)
 
 
-def check_method(method: Any) -> None:
+def check_method(method: Any, problem: str | None = None) -> None:
     """Raise an `AssertionError` that names the fault if a method breaks the contract, on synthetic data.
 
     `method` is a class, or an unfitted instance. It must be repeatable, leave its inputs unchanged, carry no
-    state from chunk to chunk or from fit to fit, and return values in range.
+    undeclared state from chunk to chunk or from fit to fit, and return values in range. It is checked on
+    `problem`, or else on each that it covers.
 
     >>> from pape import CBPE
-    >>> check_method(CBPE)
+    >>> check_method(CBPE, "binary")
     """
-
-    def fresh() -> Any:
-        if isinstance(method, type):
-            offered = {"categorical": ["level"], "random_state": 0}
-            return call(
-                method, **offered, **({"metrics": list(DEFAULT_METRICS)} if _requires_metrics(method) else {})
-            )
-        return copy.deepcopy(method)
-
-    rng = np.random.default_rng(0)
-    reference, other_reference = (_Sample.draw(_REFERENCE_ROWS, shift, rng) for shift in (0, -0.5))
-    chunk, other_chunk = (_Sample.draw(_CHUNK_ROWS, shift, rng) for shift in (0.5, -0.5))
-
-    expected = _estimate(_fit(fresh(), reference), chunk)
-    _check_values(expected)
-    _require(
-        expected.equals(_estimate(_fit(fresh(), reference), chunk)),
-        "The method is not repeatable: two fresh fits disagree. Seed its randomness.",
-    )
-    used = _fit(fresh(), reference)
-    _check_values(_estimate(used, other_chunk))
-    _require(
-        expected.equals(_estimate(used, chunk)),
-        "The method carries state between chunks: an estimate depends on the chunk before.",
-    )
-    refitted = _fit(fresh(), other_reference)
-    _estimate(refitted, other_chunk)
-    _require(
-        expected.equals(_estimate(_fit(refitted, reference), chunk)),
-        "The method carries state between fits: a second fit differs from a fresh one.",
-    )
+    if problem not in (None, *PROBLEMS):
+        raise InputError(f"problem must be one of {', '.join(PROBLEMS)}, not {problem!r}.")
+    for name in [problem] if problem else _problems_of(method):
+        try:
+            _Check(method, coded_problem(name, _CLASSES)).run()
+        except Exception as error:
+            error.add_note(f"Found on a {name} problem.")
+            raise

@@ -14,7 +14,8 @@ import pytest
 from dask_cluster import dask_cluster, wait_for
 
 from pape.errors import InputError, MissingDependencyError
-from pape.experiments.backends import JobFailure, open_backend
+from pape.experiments.backends import open_backend
+from pape.experiments.backends.isolation import JobFailure
 
 
 @pytest.fixture

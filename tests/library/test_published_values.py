@@ -72,7 +72,7 @@ def test_standard_errors_are_near_the_published(test_data, alaska, model):
     rows = alaska.query("partition == 'reference'")
     scores, predictions = rows[f"score_{model}"].to_numpy(float), rows[f"prediction_{model}"].to_numpy(bool)
     reference = Reference(scores, predictions, np.empty((len(rows), 0)), rows["label"].to_numpy(bool))
-    ours = standard_errors(resolve_metrics(DEFAULT_METRICS), reference, 2000, 500, seed=0)
+    ours = standard_errors(resolve_metrics(DEFAULT_METRICS), reference, reference.labels, 2000, 500, seed=0)
     published = pd.read_csv(test_data / "paper/standard_errors.csv", index_col=["task", "state", "model"])
     assert ours.to_dict() == pytest.approx(published.loc["employment", "AK", model].to_dict(), rel=0.15)
 

@@ -8,8 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from pape.experiments.datasets.census.people import People, name_states, split_households
-from pape.experiments.datasets.dataset import PRODUCTION, REFERENCE, TRAIN, Dataset, Identity
+from pape.experiments.datasets.census.people import People, name_states, split_households, tuned_on
+from pape.experiments.datasets.dataset import (
+    CHUNK_COLUMNS,
+    PRODUCTION,
+    REFERENCE,
+    TRAIN,
+    Dataset,
+    Identity,
+    Size,
+)
 from pape.experiments.settings import Draws
 
 _SHARES = {TRAIN: 0.25, REFERENCE: 0.375, PRODUCTION: 0.375}
@@ -47,7 +55,13 @@ class CovariateShift:
             note=f"Real census records of {name_states(self.states)}, {self.draws.year}{self.people.caveat}, "
             "split at random and resampled by their features",
             files=self.people.files(self.states, [self.draws.year]),
+            unit=self.people.task.key,  # Its repeats split the same people.
+            tuned=tuned_on(self.states),
         )
+
+    def rough_size(self) -> Size:
+        rows, chunks = self.people.rough_rows(self.states), len(self.draws.strengths) * self.draws.chunks
+        return Size(rows, round(rows * _SHARES[REFERENCE]), len(self.sizes) * chunks)
 
     def ingredients(self) -> Any:
         sources = self.people.ingredients(self.states, [self.draws.year])
@@ -65,10 +79,5 @@ class CovariateShift:
         ):
             # Gumbel noise draws without replacement, with odds of exp(strength * tilt).
             keys = strength * _random_tilt(features.iloc[pool], categorical, rng) + rng.gumbel(size=len(pool))
-            chunks.append((number, "", float(strength), np.sort(pool[np.argsort(-keys)[:size]])))
-        return Dataset(
-            features,
-            categorical,
-            outcomes,
-            pd.DataFrame(chunks, columns=["chunk", "condition", "strength", "rows"]),
-        )
+            chunks.append((number, size, "", float(strength), np.sort(pool[np.argsort(-keys)[:size]])))
+        return Dataset(features, categorical, outcomes, pd.DataFrame(chunks, columns=CHUNK_COLUMNS))

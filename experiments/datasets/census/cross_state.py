@@ -6,8 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pape.experiments.datasets.census.people import People, name_states, split_households
-from pape.experiments.datasets.dataset import PRODUCTION, REFERENCE, TRAIN, Dataset, Identity, in_sequence
+from pape.experiments.datasets.census.people import People, name_states, split_households, tuned_on
+from pape.experiments.datasets.dataset import (
+    PRODUCTION,
+    REFERENCE,
+    TRAIN,
+    Dataset,
+    Identity,
+    Size,
+    in_sequence,
+)
 from pape.experiments.settings import Chunks
 
 
@@ -32,7 +40,13 @@ class CrossState:
             f"{name_states(self.sources)}, production from {name_states(self.targets)}. "
             "The concept shifts too, which no method can see without labels",
             files=self.people.files([*self.sources, *self.targets], [self.year]),
+            unit=self.people.task.key,
+            tuned=tuned_on([*self.sources, *self.targets]),
         )
+
+    def rough_size(self) -> Size:
+        half = self.people.rough_rows(self.sources) // 2
+        return Size.in_sequence(half, half, self.people.rough_rows(self.targets), self.chunks)
 
     def ingredients(self) -> Any:
         sides = [self.people.ingredients(states, [self.year]) for states in (self.sources, self.targets)]

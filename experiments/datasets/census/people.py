@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from pape.datasets import load_massachusetts
 from pape.experiments import fingerprints
 from pape.experiments.datasets.census import Census, Task
 
+_TUNED_STATES = {"DE", "HI", "ID", "ME", "MT"}
 SHIPPED_TASK, SHIPPED_STATE, SHIPPED_YEARS = "employment", "MA", range(2015, 2019)
 _HOUSEHOLDER, _GROUP_QUARTERS = 0, [16, 17]  # codes of RELP
 
@@ -21,6 +23,22 @@ def _shipped(year: int) -> pd.DataFrame:
     # The records have no serial numbers, but each household begins with its householder.
     household = (in_group_quarters | (people["RELP"] == _HOUSEHOLDER)).cumsum()
     return people.drop(columns="year").assign(household=household, group_quarters=in_group_quarters)
+
+
+@dataclass(frozen=True)
+class CensusFile:
+    census: Census
+    state: str
+    year: int
+
+    def is_missing(self) -> bool:
+        return not self.census.is_present(self.state, self.year)
+
+    def fetch(self) -> None:
+        self.census.fetch(self.state, self.year)
+
+    def describe(self) -> tuple[str, int]:
+        return self.census.url(self.state, self.year), self.census.download_bytes(self.state, self.year)
 
 
 @dataclass(frozen=True)
@@ -37,8 +55,13 @@ class People:
             and year in SHIPPED_YEARS
         )
 
-    def files(self, states: Iterable[str], years: Sequence[int]) -> tuple[tuple[str, int], ...]:
-        return tuple((state, year) for state in states for year in years if not self._is_shipped(state, year))
+    def files(self, states: Iterable[str], years: Sequence[int]) -> tuple[CensusFile, ...]:
+        wanted = product(states, years)
+        return tuple(CensusFile(self.census, *file) for file in wanted if not self._is_shipped(*file))
+
+    def rough_rows(self, states: Iterable[str]) -> int:
+        """In one year."""
+        return sum(self.census.estimated_rows(self.task, state) for state in states)
 
     def ingredients(self, states: Iterable[str], years: Sequence[int]) -> Any:
         sources = [
@@ -77,6 +100,10 @@ def split_households(
     """Give each household a `part` at random. Its members resemble each other, so they stay together."""
     parts = rng.choice(list(shares), size=people["household"].max() + 1, p=list(shares.values()))
     return people.assign(part=parts[people["household"]])
+
+
+def tuned_on(states: Iterable[str]) -> bool:
+    return not _TUNED_STATES.isdisjoint(states)
 
 
 def name_states(states: Sequence[str]) -> str:

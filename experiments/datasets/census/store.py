@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import pandas as pd
 from filelock import FileLock
 
 from pape.base.atomic import atomic_path
+from pape.experiments.cache import DamagedEntryError, Entry
 from pape.experiments.datasets.census.download import DownloadError, download
 from pape.experiments.datasets.census.errors import CensusError
 from pape.experiments.datasets.census.layouts import read_people
@@ -119,16 +120,16 @@ class Census:
 
     def _people(self, file: PersonFile, columns: frozenset[str]) -> pd.DataFrame:
         key = _digest(self.fingerprint(file.state, file.year), sorted(columns))
-        cached = self._cache / f"v{LOADER_VERSION}" / f"{file.state}-{file.year}-{key}.parquet"
-        if not cached.exists():
-            path = self._obtain(file)
-            with self._lock(file):
-                if not cached.exists():
-                    with self._explaining_damage(file, path), file.open(path) as stream:
-                        people = read_people(stream, file, columns)
-                    with atomic_path(cached) as scratch:
-                        people.to_parquet(scratch, index=False, compression="zstd")
-        return pd.read_parquet(cached)
+        cached = Entry(self._cache / f"v{LOADER_VERSION}" / f"{file.state}-{file.year}-{key}.parquet")
+        with suppress(DamagedEntryError):  # or not there yet
+            return cached.read()
+        path = self._obtain(file)
+        with self._lock(file):
+            with suppress(DamagedEntryError):  # Another process may have made it meanwhile.
+                return cached.read()
+            with self._explaining_damage(file, path), file.open(path) as stream:
+                cached.write(read_people(stream, file, columns))
+        return cached.read()
 
     def _remembered_checksum(self, file: PersonFile, path: Path) -> str:
         status = path.stat()

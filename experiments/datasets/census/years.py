@@ -5,8 +5,16 @@ from typing import Any
 
 import pandas as pd
 
-from pape.experiments.datasets.census.people import People
-from pape.experiments.datasets.dataset import PRODUCTION, REFERENCE, TRAIN, Dataset, Identity, in_sequence
+from pape.experiments.datasets.census.people import People, tuned_on
+from pape.experiments.datasets.dataset import (
+    PRODUCTION,
+    REFERENCE,
+    TRAIN,
+    Dataset,
+    Identity,
+    Size,
+    in_sequence,
+)
 from pape.experiments.settings import Chunks, Years
 
 
@@ -33,7 +41,12 @@ class OverYears:
             state=self.state,
             note=f"Real census records of {{states}}, {span}, {order}{self.people.caveat}",
             files=self.people.files([self.state], list(self._parts)),
+            tuned=tuned_on([self.state]),
         )
+
+    def rough_size(self) -> Size:
+        rows = self.people.rough_rows([self.state])
+        return Size.in_sequence(rows, rows, rows * len(self.years.production), self.chunks)
 
     def ingredients(self) -> Any:
         sources = self.people.ingredients([self.state], list(self._parts))

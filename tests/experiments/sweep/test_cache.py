@@ -1,13 +1,17 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from dask_cluster import dask_cluster, wait_for
 from pandas.testing import assert_frame_equal
 
+from pape.experiments import fingerprints
 from pape.experiments.cache import Cache
+from pape.experiments.cli import main
 from pape.experiments.reporting import Run
+from pape.experiments.reporting.merge import merge_runs
 
 SWEEP = ["models=[given,random_forest]", "methods=[doc,cbpe,importance_weighting,pape,doubly_robust]"]
 
@@ -93,6 +97,35 @@ def test_dask_with_a_worker_killed_mid_run_equals_local(start, expected, folder)
         cluster.workers[0].kill()
         assert process.wait() == 0
     assert_frame_equal(Run.load("dask").estimates, expected, check_exact=True)
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-20], lambda data: data[:60] + b"damage" + data[66:]])
+def test_damaged_entries_are_computed_again(bench, cached, damage):
+    before = bench("methods=[cbpe]")
+    for path in map(Path, cached().index):
+        path.write_bytes(damage(path.read_bytes()))
+    after = bench("methods=[cbpe]")
+    assert_frame_equal(after.estimates, before.estimates, check_exact=True)
+
+
+def test_shards_hold_the_whole_run_once(bench, small):
+    sweep = ["models=[given,linear,lightgbm]", "methods=[doc]", "method.doc.n_samples=10"]
+    for number in range(1, 3):
+        assert main([*small, *sweep, "n_jobs=1", "output_dir=shards", f"shard={number}/2"]) == 0
+    merged = merge_runs({str(path): Run.load(path) for path in Path("shards").iterdir()}).estimates
+    whole = bench(*sweep, "cache_dir=whole").estimates
+    parts, whole = (t.sort_values(["model", "chunk", "metric"], ignore_index=True) for t in (merged, whole))
+    assert_frame_equal(parts, whole, check_exact=True, check_like=True)
+
+
+def test_a_method_s_key_leaves_out_the_other_methods(tmp_path, monkeypatch):
+    read = []
+    monkeypatch.setattr(
+        Path, "read_bytes", lambda path, real=Path.read_bytes: read.append(path.name) or real(path)
+    )
+    fingerprints.of_code("pape.experiments.stages.estimating", "pape:CBPE", "pape.baselines:ATC")
+    assert {"cbpe.py", "atc.py", "estimator.py"} <= set(read)
+    assert not {"adaptive.py", "doubly_robust.py", "doc.py", "tracker.py"} & set(read)
 
 
 def test_an_entry_of_format_1_is_plain_parquet_with_json_notes(tmp_path):

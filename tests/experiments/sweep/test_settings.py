@@ -1,9 +1,9 @@
+import pandas as pd
 import pytest
 
-from pape.errors import MissingDependencyError
 from pape.experiments import config
 from pape.experiments.cli import main
-from pape.experiments.sweep import plan
+from pape.experiments.models import catalog
 
 
 def test_help_lists_the_experiments_and_keys(capsys):
@@ -32,6 +32,14 @@ def test_help_lists_the_experiments_and_keys(capsys):
         ("methods=[oracle_weights]", "synthetic"),
         ("chunks.sizes=[0]", "chunks.sizes"),
         ("experiment=table", "table.path"),
+        ("problems=[regression]", "binary"),
+        ("labels.policies=[audit5]", "random25"),
+        ("labels.budget=-1", "budget"),
+        ("shard=0/5", "counting from 1"),
+        ("refresh=[papa]", "pape"),
+        ("models=[nowhere.Model]", "nowhere"),
+        ("metrics=[nowhere.metric]", "nowhere"),
+        ("timeout=0", "seconds"),
         ("quick", "KEY=VALUE"),
     ],
 )
@@ -41,19 +49,73 @@ def test_a_mistake_gets_the_choices_before_any_work(override, hint, folder, caps
     assert not (folder / "results").exists()
 
 
-def test_paper_without_pytorch_names_the_way_to_run_four_models(folder, capsys, monkeypatch):
-    def refuse():
-        raise MissingDependencyError("No PyTorch.")
+@pytest.fixture
+def uninstalled(monkeypatch):
+    monkeypatch.setattr(catalog, "find_spec", lambda package: None)
 
-    monkeypatch.setattr(plan, "require_torch", refuse)
+
+def test_paper_without_pytorch_names_the_way_to_run_four_models(folder, capsys, monkeypatch):
+    monkeypatch.setattr(catalog, "find_spec", lambda package: package != "torch")
     assert main(["experiment=paper", "census.download=false"]) == 2
     assert "models=[logistic_regression,random_forest,lightgbm,xgboost]" in capsys.readouterr().err
 
 
-def test_a_dry_run_lists_the_whole_paper_and_writes_nothing(folder, capsys):
-    pytest.importorskip("torch")
-    assert main(["experiment=paper", "dry_run=true", "census.download=false"]) == 0
+def test_without_xgboost_the_default_models_run_and_say_so(bench, uninstalled, capsys):
+    pd.read_csv("rows.csv").drop(columns="score_given").to_csv("rows.csv", index=False)
+    scenarios = bench("methods=[test_set]", "model.random_forest.n_estimators=3").scenarios
+    assert scenarios["status"].tolist() == ["scored", "scored", "scored", "dropped"]
+    assert 'pip install ".[xgboost]"' in capsys.readouterr().out
+    bench("models=[xgboost]", status=2)
+
+
+def test_a_dry_run_of_the_paper_is_one_screen_and_writes_nothing(folder, capsys, uninstalled):
+    pytest.importorskip("dask_jobqueue")
+    slurm = ["backend=dask", "dask.slurm={cores:4,memory:8GB,queue:short}", "dask.jobs=3"]
+    paper = ["experiment=paper", "dry_run=true", "census.download=false", *slurm]
+    assert main(paper) == 0
     shown = capsys.readouterr().out
-    assert "200 of 200 files" in shown
-    assert "250 datasets, 1,250 scenarios" in shown
+    for words in ["200 of 200 files", "250 datasets, 1,250 scenarios", "CPU hours", "GB", "#SBATCH -p short"]:
+        assert words in shown
+    assert len(shown.splitlines()) < 30
     assert [path.name for path in folder.iterdir()] == ["rows.csv"]
+    assert main([*paper, "dask.slurm.qeue=short"]) == 2
+    assert "qeue" in capsys.readouterr().err
+
+
+def test_a_study_file_lies_between_the_overlay_and_the_command_line(folder):
+    study = folder / "study.yaml"
+    text = (
+        "experiment: chunk_size\r\nmethods: cbpe\r\nchunks: {step: 7}\r\nchunks.se_samples: 9\r\nseed: 3\r\n"
+    )
+    study.write_text(text + "method: {pape: {calibrator: isotonic}}\r\n", "utf-8-sig")
+    settings = config.load(["seed=4"], study)
+    assert (settings.name, settings.methods, settings.seed) == ("chunk_size", ["cbpe"], 4)
+    assert (settings.chunks.sizes[0], settings.chunks.step, settings.chunks.se_samples) == (100, 7, 9)
+    assert settings.method["pape"].items() >= {"calibrator": "isotonic", "_target_": "pape.PAPE"}.items()
+    assert config.load(["experiment=quick"], study).name == "quick"
+    assert config.load([]).seed == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [
+        ("table: {pth: a.csv}", "table.path"),
+        ("experiment: tabel", "table"),
+        ("seed: many", "many"),
+        ("table: a.csv", "table"),
+        ("- seed", "KEY: VALUE"),
+        ("seed: [1", "line 1"),
+        ("seed: 1\nseed: 2", "duplicate"),
+    ],
+)
+def test_a_mistake_in_a_study_file_is_named(text, hint, folder, capsys):
+    (folder / "study.yaml").write_text(text)
+    assert main(["--config", "study.yaml"]) == 2
+    assert hint in capsys.readouterr().err
+
+
+def test_the_results_never_overwrite_an_input(folder, small, capsys):
+    before = (folder / "rows.csv").rename("summary.csv").read_bytes()
+    assert main([*small, "table.path=summary.csv", "output_dir=."]) == 2
+    assert "overwrite" in capsys.readouterr().err
+    assert (folder / "summary.csv").read_bytes() == before

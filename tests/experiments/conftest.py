@@ -30,7 +30,7 @@ def small():
 @pytest.fixture
 def no_report(monkeypatch):
     """Figures take longer than a small run does."""
-    monkeypatch.setattr(benchmark, "write_report", lambda run, folder: "")
+    monkeypatch.setattr(benchmark, "write_report", lambda run, folder, **_: "")
 
 
 @pytest.fixture

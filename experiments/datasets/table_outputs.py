@@ -1,0 +1,128 @@
+"""A table's labels and ready-made outputs: `score_<model>` or `score_<model>_<class>`, and `prediction_<model>`."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pape.base.names import quoted
+from pape.errors import InputError
+from pape.estimators.needs import PROBLEMS
+from pape.experiments.datasets.dataset import as_columns
+from pape.experiments.settings import TableSettings, chosen
+from pape.problems.class_names import classes_in, places
+from pape.problems.detection import coded_problem, detect_problem
+from pape.problems.problem import Problem
+from pape.tables import outputs
+from pape.tables.table import Table
+from pape.tables.values import parse_numbers, read_levels
+
+_SCORE, _PREDICTION = "score_", "prediction_"
+_MOST_NUMBERED_CLASSES = 20
+_STRAY_SHARE = 0.01
+
+
+def _by_model(columns: list[str], classes: list[str]) -> dict[str, list[str]]:
+    """Columns whose names differ only by a class belong to one model."""
+    stems = {
+        column[:cut]
+        for column in columns
+        for cut in range(len(_SCORE) - 1, len(column))
+        if column[cut] == "_" and places([column[cut + 1 :]], classes) != [None]
+    }
+    stems = {stem for stem in stems if sum(column.startswith(f"{stem}_") for column in columns) > 2}
+    models = defaultdict(list)
+    for column in columns:
+        stem = max((stem for stem in stems if column.startswith(f"{stem}_")), key=len, default=column)
+        models[stem[len(_SCORE) :] or "model"].append(column)
+    return dict(models)
+
+
+def _guess(labels: pd.Series, table: Table, scores: dict[str, list[str]]) -> str:
+    """Where this says binary and is wrong, reading the labels fails with a message."""
+    shares = read_levels(labels, table.decimal_mark).value_counts(normalize=True)
+    if any(len(columns) > 1 for columns in scores.values()):
+        return "multiclass"
+    if len(shares) < 3 or (len(shares) < 5 and shares.iloc[2] < _STRAY_SHARE):
+        return "binary"
+    numbers, unreadable = parse_numbers(labels, table.decimal_mark)
+    if not unreadable.any() and (numbers % 1 > 0).any() and len(shares) > _MOST_NUMBERED_CLASSES:
+        return "regression"
+    if not scores and (unreadable.all() or len(shares) <= _MOST_NUMBERED_CLASSES):
+        return "multiclass"
+    raise InputError(
+        f"Column {labels.name!r} of {table.name} holds {len(shares):,} different labels: {quoted(shares.index)}. "
+        f"Set table.problem=regression, or table.problem=multiclass with a column {_SCORE}MODEL_CLASS for each "
+        "class of a ready-made model."
+    )
+
+
+@dataclass(frozen=True)
+class Outputs:
+    kind: str
+    label: str
+    positive_label: Any
+    scores: dict[str, list[str]]
+    predictions: dict[str, str]
+
+    @classmethod
+    def find(cls, table: Table, labels: pd.Series, settings: TableSettings, features: list[str]) -> "Outputs":
+        listed = {table.require(name) for name in [settings.label, *features]}
+        columns = [name for name in table.columns if name.lower().startswith(_SCORE) and name not in listed]
+        levels = read_levels(labels, table.decimal_mark).dropna().unique().tolist()
+        may_be_classes = len(levels) > 2 and settings.problem in (None, "multiclass")
+        scores = _by_model(columns, levels if may_be_classes and columns else [])
+        predictions = {model: name for model in scores if (name := table.find(_PREDICTION + model))}
+        for name in [] if settings.features else set(table.columns) - listed - set(predictions.values()):
+            if name.lower() in ("score", "prediction") or name.lower().startswith(_PREDICTION):
+                raise InputError(  # It would be ignored, or taken for a feature.
+                    f"Column {name!r} of {table.name} belongs to no model. Name a model's outputs {_SCORE}NAME and "
+                    f"{_PREDICTION}NAME. If it is a feature, list it in table.features."
+                )
+        (kind,) = chosen("table.problem", [settings.problem or _guess(labels, table, scores)], PROBLEMS)
+        return cls(kind, str(labels.name), settings.positive_label, scores, predictions)
+
+    @property
+    def columns(self) -> set[str]:
+        return {*self.predictions.values(), *(name for names in self.scores.values() for name in names)}
+
+    def read(self, table: Table, rows: pd.DataFrame, scored: np.ndarray) -> tuple[Problem, pd.DataFrame]:
+        """The problem, and the columns of `Dataset.outcomes`. Rows that are not `scored` need no scores."""
+        labels, given = rows[self.label], rows[scored]
+        detect = partial(detect_problem, problem=self.kind, positive_label=self.positive_label)
+        own = {
+            model: outputs.learn_problem(labels[scored], given[names], table, detect)
+            for model, names in self.scores.items()
+            if self.kind == "multiclass"
+        }
+        every_class = partial(_with_every_class, list(own.values()))
+        problem = outputs.learn_problem(
+            labels, None, table, every_class if self.kind == "multiclass" else detect
+        )
+        coded = outputs.read_labels(labels, table, problem)
+        outcomes = pd.DataFrame(
+            {"label": coded.astype({"binary": bool, "multiclass": int}.get(self.kind, float))}
+        )
+        for model, names in self.scores.items():
+            scores = outputs.read_scores(given[names], table, own.get(model, problem))
+            if model in own:
+                scores = pd.DataFrame(scores, columns=places(own[model].classes, problem.classes))
+                scores = scores.reindex(columns=range(len(problem.classes)), fill_value=0.0).to_numpy()
+            columns = as_columns(_SCORE + model, scores)
+            if name := self.predictions.get(model):
+                columns[_PREDICTION + model] = outputs.read_predictions(given[name], scores, table, problem)
+            outcomes = outcomes.join(pd.DataFrame(columns, np.flatnonzero(scored), dtype=float))
+        return problem, outcomes
+
+
+def _with_every_class(of_models: list[Problem], labels: Any, _: None, name: str) -> Problem:
+    """The classes that any model scores, then those that only the labels hold."""
+    classes: list[str] = []
+    for found in [*(problem.classes for problem in of_models), classes_in(labels, name, most=0)]:
+        classes += [word for word, place in zip(found, places(found, classes), strict=True) if place is None]
+    if len(classes) < 3:
+        raise InputError(f"{name} holds only {quoted(classes)}. Set table.problem=binary.")
+    return replace(coded_problem("multiclass", len(classes)), classes=tuple(classes))

@@ -1,0 +1,148 @@
+"""One monitored model on one dataset: which methods run on it, and where each result lives in the cache."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from pape.experiments.cache import Entry
+from pape.experiments.fingerprints import seed_for
+from pape.experiments.stages.estimating import Batch
+from pape.experiments.stages.method import Method
+from pape.experiments.stages.predicting import Recipe
+from pape.experiments.stages.preparing import Block, Prepared
+from pape.experiments.sweep.plan import Plan
+from pape.metrics.definitions import Metric
+from pape.tracking.replay import NO_LABELS, LabelPolicy
+
+
+def scenarios_of(plan: Plan, data: Prepared) -> list["Scenario"]:
+    return [Scenario(plan, data, model) for model in plan.models(data.identity)]
+
+
+def diagnostics_of(plan: Plan, data: Prepared) -> Entry:
+    return plan.entry("diagnostics", "diagnosing", data.whole_fingerprint)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    plan: Plan
+    data: Prepared
+    model: str
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.data.identity.name, self.model
+
+    @cached_property
+    def seed(self) -> int:
+        return seed_for(self.plan.settings.seed, *self.names)
+
+    @cached_property
+    def metrics(self) -> dict[str, list[Metric]]:
+        return self.plan.metrics(self.data.problem)
+
+    def metric_names(self, method: Method) -> list[str]:
+        return [metric.name for group in self.metrics.values() for metric in group if method.supports(metric)]
+
+    @cached_property
+    def recipe(self) -> Recipe | None:
+        """None where the data comes with the model's scores."""
+        if self.model in self.data.identity.ready_models:
+            return None
+        settings = {"random_state": self.seed} | self.plan.model_settings(self.model)
+        return Recipe(self.model, self.plan.model_kind(self.model).family, settings)
+
+    def reason_to_drop(self) -> str:
+        """As far as is known yet: the last reasons need the model's scores."""
+        chunks, size, problem = self.plan.settings.chunks, self.data.size, self.data.problem.name
+        if (
+            size.reference_rows < max(chunks.sizes) * chunks.min_reference
+            and not self.data.identity.sets_chunks
+        ):
+            return (
+                f"The reference has {size.reference_rows:,} rows, under the {chunks.min_reference} whole chunks "
+                f"of {max(chunks.sizes):,} that chunks.min_reference and chunks.sizes require."
+            )
+        if not size.chunks:
+            return "Production holds no whole chunk of chunks.sizes."
+        if not self.metrics:
+            return f"None of the metrics fits a {problem} problem."
+        if self.recipe:
+            kind = self.plan.model_kind(self.model)
+            if problem not in kind.problems:
+                return f"{self.model} does not fit a {problem} problem."
+            if kind.lacks:
+                return kind.lacks
+        return self.realized.notes()["dropped"] if self.realized.exists() else ""
+
+    def reason_to_skip(self, method: Method) -> str:
+        if self.data.problem.name not in method.needs.problems:
+            return f"It covers only {' and '.join(method.needs.problems)} problems."
+        if not self.metric_names(method):
+            return "It estimates none of the metrics."
+        if method.needs.truth and not self.data.identity.knows_truth:
+            return "It is an oracle, and the truth of this data is unknown."
+        if method.needs.model and not self.recipe:
+            return "It needs the model itself, and the data has only its scores."
+        return ""
+
+    @property
+    def methods(self) -> list[Method]:
+        return [method for method in self.plan.methods if not self.reason_to_skip(method)]
+
+    @cached_property
+    def scores(self) -> Entry:
+        how = [self.plan.model_fingerprint(self.model), self.seed] if self.recipe else self.model
+        return self.plan.entry(
+            "scores", "predicting", self.data.fingerprint, self.data.problem.to_json(), how
+        )
+
+    @cached_property
+    def _metric_key(self) -> list[Any]:
+        """The module of a user's own metric counts too."""
+        return [
+            [spec, self.plan.code(spec.rpartition(".")[0]) if "." in spec else ""] for spec in self.metrics
+        ]
+
+    @cached_property
+    def realized(self) -> Entry:
+        how = (
+            self._metric_key,
+            self.plan.settings.chunks.se_samples,
+            self.seed,
+            self.data.blocks[0].positions.start,
+        )
+        return self.plan.entry(
+            "realized", "realizing", self.scores.path.stem, self.data.whole_fingerprint, how
+        )
+
+    def policies(self, method: Method) -> list[LabelPolicy]:
+        return self.plan.policies if method.needs.labels else [NO_LABELS]
+
+    def batches(self, method: Method, policy: LabelPolicy) -> Iterator[Batch]:
+        if not hasattr(method.factory, "choose"):
+            policy = replace(policy, choice="random")
+        how = [self.scores.path.stem, method.fingerprint, self._metric_key, method.confidence, self.seed]
+        for block in self.data.series if method.needs.labels else self.data.blocks:
+            weights = self._weights(method, block) if method.density_ratio else None
+            parts = how, asdict(policy), block.fingerprint, weights and weights.path.stem
+            yield Batch(block.positions, self.plan.entry("estimates", "estimating", *parts), weights, policy)
+
+    def all_batches(self, method: Method) -> list[Batch]:
+        """Under every policy, each once."""
+        return list(
+            {b.entry: b for policy in self.policies(method) for b in self.batches(method, policy)}.values()
+        )
+
+    def ratio_seed(self, method: Method) -> int:
+        """Only a plugged-in model draws random numbers."""
+        return (
+            0 if isinstance(method.density_ratio, str) else seed_for(self.plan.settings.seed, self.names[0])
+        )
+
+    def _weights(self, method: Method, block: Block) -> Entry:
+        how = self.plan.ratio_fingerprints[method.key], self.ratio_seed(method)
+        return self.plan.entry(
+            "weights", "weighting", self.data.fingerprint, block.fingerprint, block.positions.start, how
+        )
