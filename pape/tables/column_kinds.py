@@ -16,7 +16,7 @@ _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^(index|idx|key|row[\W_]?(n[or]|num|number)?)$)|[a-z]I[dD]$"
 )
 _MOST_DECIMAL_CODES = 50
-_DECORATED_NUMBER = r"\s*[$€£]?\s*[+-]?[\d.,]*\d\s*[$€£%]?\s*"
+_DECORATED_NUMBER = r"[(+-]?[$€£¥₹]?\s*[+-]?[\d.,]*\d\s*[$€£¥₹%]?[)-]?"
 
 
 def reason_to_leave_out(column: pd.Series, table: Table) -> str | None:
@@ -94,5 +94,5 @@ def _mostly_numbers(column: pd.Series) -> bool:
     """Counts numbers in any style, so that a style we cannot read is reported and not taken for levels."""
     distinct = read_text(column).dropna().drop_duplicates()
     either_mark = ~(parse_numbers(distinct, ".").unreadable & parse_numbers(distinct, ",").unreadable)
-    decorated = distinct.str.fullmatch(_DECORATED_NUMBER) & distinct.str.contains("[$€£%]")
+    decorated = distinct.str.fullmatch(_DECORATED_NUMBER) & distinct.str.contains("[$€£¥₹%(]|-$")
     return bool((either_mark | decorated).mean() > 0.75)

@@ -169,7 +169,7 @@ def _possible_formats(text: pd.Series) -> list[str]:
     with warnings.catch_warnings(action="ignore"):  # pandas warns when a date contradicts `dayfirst`
         others = examples[_parse(examples, ISO).isna()]
         guesses = {guess_datetime_format(date, dayfirst=first) for date in others for first in (True, False)}
-    formats = {guess for guess in guesses if guess and not re.match("%Y.?%d", guess)}
+    formats = {guess for guess in guesses if guess and not re.search("^%Y.?%d|[A-Z]{2}$", guess)}
     formats |= {form.replace("%B", "%b") for form in formats}  # "May" is short and long.
     return sorted(formats) or [ISO] * (len(others) < len(examples))
 

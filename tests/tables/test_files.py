@@ -1,6 +1,7 @@
 """The same rows, saved in other ways, give the same clean rows or a message that names the cause."""
 
 import gzip
+import re
 
 import numpy as np
 import pandas as pd
@@ -138,6 +139,8 @@ FAULTS = {
     "word among numbers": (changed("income", 4, "about 5"), "'income' .* 'about 5' in data row 5"),
     "other decimal mark": (changed("income", 4, "12,5"), "'12,5' in data row 5.* decimal"),
     "currency": (ROWS.assign(income="$" + ROWS.income.astype(str)).to_csv(index=False), "'income' .* '\\$"),
+    "accountants' minus": (re.sub(r"(?m)^-([\d.]+)", r"(\1)", TEXT), r"'risk' .* '\(0"),
+    "trailing minus": (re.sub(r"(?m)^-([\d.]+)", r"\1-", TEXT), r"'risk' .*\d-'"),
     "missing scores": (changed("score", [6, 90], None), "'score' .* data row 7.* score: 2"),
     "infinite score": (changed("score", 6, np.inf), "'inf' in data row 7"),
     "row of totals": (TEXT + f"1,2,Total,{ROWS.score.sum():.2f},60\n", "data row 121, .* row of totals"),
