@@ -31,7 +31,7 @@ def spelling(value: Any) -> str:
         return _MIDNIGHT.sub("", str(value))
     elif isinstance(value, timedelta):
         return str(timedelta(seconds=value.total_seconds()))  # pandas words its own differently
-    elif isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf and value % 1 == 0:
+    elif isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value) and value % 1 == 0:
         return str(int(value))  # type: ignore[call-overload]
     text = str(value)
     return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text

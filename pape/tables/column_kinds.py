@@ -21,10 +21,10 @@ _DECORATED_NUMBER = r"[(+-]?[$€£¥₹]?\s*[+-]?[\d.,]*\d\s*[$€£¥₹%]?[)-
 
 def reason_to_leave_out(column: pd.Series, table: Table) -> str | None:
     """Why a column would tell the tables apart without saying anything about the labels, if it would."""
+    if _holds(column, bytes, bytearray, memoryview):
+        return "bytes"
     if is_nested(column):
         return "lists or records"
-    if types.infer_dtype(column) == "bytes":
-        return "bytes"
     if column.name in table.place_columns:
         return "a folder's name or an index"
     if _ROW_NUMBER_NAME.fullmatch(str(column.name)):
@@ -86,8 +86,11 @@ def looks_like_predictions(column: pd.Series, scores: np.ndarray) -> bool:
 
 
 def is_nested(column: pd.Series) -> bool:
-    kinds = set(map(type, column)) if types.is_object_dtype(column) else set()
-    return any(issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in kinds)
+    return _holds(column, list, tuple, dict, set, np.ndarray, bytearray)
+
+
+def _holds(column: pd.Series, *kinds: type) -> bool:
+    return types.is_object_dtype(column) and any(issubclass(kind, kinds) for kind in set(map(type, column)))
 
 
 def _mostly_numbers(column: pd.Series) -> bool:

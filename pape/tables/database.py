@@ -41,7 +41,7 @@ class DatabaseTable(Table):
         if self._table is None:  # As typed: colons and percent signs mark no parameters.
             query = self._address.target.rstrip("; \n")
             return connection.exec_driver_sql(query, execution_options={"no_parameters": True})
-        wanted = map(sa.column, columns) if columns else [sa.literal_column("*")]
+        wanted: list[Any] = [sa.column(name) for name in columns] if columns else [sa.text("*")]
         return connection.execute(sa.select(*wanted).select_from(self._table))
 
     def _find_table(self, inspector: sa.Inspector) -> sa.TableClause:

@@ -15,7 +15,7 @@ _MISSING_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 def find_files(source: str | os.PathLike) -> list[Path]:
     """In order of their names, with 2 before 10. A path that exists is never taken for a pattern."""
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 - Path.expanduser raises on an unknown user
     if os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name that is too long
         found = _walk(path)
     else:
@@ -28,9 +28,8 @@ def find_files(source: str | os.PathLike) -> list[Path]:
 
 def partition_values(files: list[Path]) -> list[dict[str, str | int | None]]:
     """Each file's `key=value` folders. A key whose values are all whole numbers is numeric."""
-    pairs = [
-        dict(map(unquote, part.split("=", 1)) for part in file.parent.parts if "=" in part) for file in files
-    ]
+    folders = [[part.partition("=") for part in file.parent.parts if "=" in part] for file in files]
+    pairs = [{unquote(key): unquote(value) for key, _, value in parts} for parts in folders]
     texts = {
         key
         for row in pairs

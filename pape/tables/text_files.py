@@ -1,6 +1,7 @@
 """The text of a file that may be compressed. Arrow checks that the stream is whole, and its checksums."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,14 +11,13 @@ import pyarrow as pa
 
 from pape.errors import InputError
 
-_COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f": "zstd", b"\x50\x2a\x4d\x18": "zstd", b"BZh": "bz2"}
+_SIGNATURES = {"gzip": rb"\x1f\x8b", "zstd": rb"\x28\xb5\x2f\xfd|.\x2a\x4d\x18", "bz2": rb"BZh\d1AY"}
 
 
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
     with path.open("rb") as file:
-        start = file.peek(4)
-        codec = next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None)
+        codec = next((name for name, start in _SIGNATURES.items() if re.match(start, file.peek(8))), None)
         try:
             stream = io.BufferedReader(pa.CompressedInputStream(file, codec), 2**16) if codec else file
             with io.TextIOWrapper(stream, "utf-8-sig", newline="") as text:

@@ -111,7 +111,9 @@ def parse_times(column: pd.Series, date_format: str, zone: Any) -> pd.Series:
         return _in_utc(_parse(text, date_format), "UTC")
     clocks, zones = _split_zones(text)
     times = _parse(clocks, date_format)
-    if date_format != ISO and times.isna().any():  # One file of several may be written the standard way.
+    if date_format != ISO and times.isna().any():
+        # Exports leave out the time at midnight, and one file of several may be written the standard way.
+        times = times.fillna(_parse(clocks, re.sub(" %[HI].*", "", date_format)))
         times = times.fillna(_parse(clocks.where(clocks.str.match(r"\d{4}-\d\d-\d\d")), ISO))
     groups = [_in_written_zone(part, name, zone) for name, part in times.groupby(zones.to_numpy(object))]
     return pd.concat(groups).reindex(column.index) if groups else _in_utc(times, zone)
@@ -166,17 +168,26 @@ def _in_utc(times: pd.Series, zone: Any) -> pd.Series:
 def _possible_formats(text: pd.Series) -> list[str]:
     examples = text.iloc[np.linspace(0, len(text) - 1, min(len(text), 5), dtype=int)]
     examples = examples[examples.str.len() < 60]
-    with warnings.catch_warnings(action="ignore"):  # pandas warns when a date contradicts `dayfirst`
-        others = examples[_parse(examples, ISO).isna()]
-        guesses = {guess_datetime_format(date, dayfirst=first) for date in others for first in (True, False)}
+    others = examples[_parse(examples, ISO).isna()]
+    guesses = {_guess_format(date, day_first) for date in others for day_first in (True, False)}
+    # Years are never followed by days, and a zone's abbreviation, such as IST, could mean several zones.
     formats = {guess for guess in guesses if guess and not re.search("^%Y.?%d|[A-Z]{2}$", guess)}
     formats |= {form.replace("%B", "%b") for form in formats}  # "May" is short and long.
     return sorted(formats) or [ISO] * (len(others) < len(examples))
 
 
+def _guess_format(date: str, day_first: bool) -> str | None:
+    if twelve_hours := re.fullmatch(r"(?i)(.* )\d\d?(:[\d:.]+)( ?)[AP]M", date):  # pandas is lost at 12 AM.
+        guess = _guess_format(twelve_hours.expand(r"\g<1>23\2"), day_first)
+        return guess and f"{guess.replace('%H', '%I')}{twelve_hours[3]}%p"
+    with warnings.catch_warnings(action="ignore"):  # pandas warns when a date contradicts `dayfirst`.
+        return guess_datetime_format(date, dayfirst=day_first)
+
+
 def _parse(text: pd.Series, date_format: str) -> pd.Series:
     """Without a zone. A time that still has an offset is moved to UTC."""
     text = text.mask(text.isin(["now", "today"]))  # pandas would read the clock.
+    text = text.str.replace(",", ".") if date_format == ISO else text
     try:
         times = pd.to_datetime(text, format=date_format, utc=True, errors="coerce")
     except (ValueError, re.error) as error:

@@ -82,6 +82,8 @@ def plain_frame(frame: pd.DataFrame) -> pd.DataFrame:
             frame.isetitem(place, frame.iloc[:, place].dt.start_time)
         elif kind == np.float16:
             frame.isetitem(place, frame.iloc[:, place].astype(np.float32))
+        elif isinstance(kind, np.dtype) and not kind.isnative:
+            frame.isetitem(place, frame.iloc[:, place].astype(kind.newbyteorder()))
     return frame
 
 

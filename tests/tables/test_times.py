@@ -21,6 +21,14 @@ def test_date_spellings(form, monkeypatch):
     assert rows["time"].tolist() == DAYS.tolist()
 
 
+@pytest.mark.parametrize("form", ["%m/%d/%Y %I:%M:%S %p", "%d/%m/%Y %H:%M", "%Y-%m-%d %H:%M:%S,%f"])
+@pytest.mark.parametrize("step", ["24h", "7h"])
+def test_midnight_however_it_is_written(form, step):
+    times = pd.Series(pd.date_range("2024-05-01", periods=120, freq=step))
+    written = times.dt.strftime(form).str.removesuffix(" 00:00")
+    assert read_production(ROWS.assign(at=written), reference=TIMED)["time"].tolist() == times.tolist()
+
+
 def test_ambiguous_dates_need_a_format():
     rows = ROWS.assign(day=["01/02/2024", "03/02/2024"] * 60)
     with pytest.raises(InputError, match=r"day first or month first.*--date-format"):

@@ -54,7 +54,7 @@ def test_physical_types(kind, categorical):
         np.testing.assert_array_equal(coding.encode(table), coding.encode(first))
 
 
-@pytest.mark.parametrize("kind", ["float32", "Float32", pd.SparseDtype(float)])
+@pytest.mark.parametrize("kind", ["float32", ">f8", "Float32", pd.SparseDtype(float)])
 def test_a_category_stored_as_another_float_is_the_same(kind):
     rows = ROWS.assign(x=TENTHS.to_numpy(zero_copy_only=False))
     expected = read(rows, features=["x"], categorical=["x"])
@@ -68,7 +68,14 @@ def test_the_library_and_the_monitor_spell_categories_alike():
 
 
 @pytest.mark.parametrize(
-    "cells", [[b"\xff" * 16] * 120, [[1, 2]] * 120, [{"a": 1}] * 120, ["a"] * 119 + [["a", "b"]]]
+    "cells",
+    [
+        [b"\xff" * 16] * 120,
+        [bytearray(2)] * 120,
+        [[1, 2]] * 120,
+        [{"a": 1}] * 120,
+        ["a"] * 119 + [["a", "b"]],
+    ],
 )
 def test_bytes_lists_and_records_are_left_out(cells):
     reference = read(ROWS.assign(odd=cells))
