@@ -1,9 +1,12 @@
 """Average thresholded confidence (Garg et al., 2022)."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from pape.base.arrays import Floats
 from pape.estimators.estimator import Estimator
+from pape.estimators.needs import CLASSIFIERS, Needs
 from pape.estimators.result import Result
 from pape.metrics.definitions import Metric, evaluate
 from pape.metrics.rows import Reference, Rows
@@ -18,14 +21,16 @@ def threshold_for_share(confidences: Floats, share: float) -> float:
 class ATC(Estimator):
     """The share of confidences above the threshold at which the reference's share equals its metric."""
 
+    needs: ClassVar[Needs] = Needs(problems=CLASSIFIERS)
+
     @classmethod
     def supports(cls, metric: Metric) -> bool:
-        return (metric.low, metric.high) == (0, 1)
+        return (metric.low, metric.high, metric.higher_is_better) == (0, 1, True)
 
     def _fit(self, reference: Reference) -> None:
         self._thresholds = {
             name: np.nan if np.isnan(value) else threshold_for_share(reference.confidences, value)
-            for name, value in evaluate(self.metrics_, reference, reference.labels).items()
+            for name, value in evaluate(self.metrics_, reference, self._terms).items()
         }
 
     def _estimate(self, chunk: Rows) -> Result:

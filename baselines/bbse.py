@@ -1,16 +1,24 @@
 """Black-box shift estimation (Lipton et al., 2018)."""
 
+import numpy as np
+
 from pape.base.arrays import Floats
 from pape.baselines.label_shift import LabelShift
-from pape.metrics.rows import Rows
+from pape.metrics.rows import Reference, Rows
 
 
 class BBSE(LabelShift):
-    """The share of positives is the one that explains the chunk's share of positive predictions."""
+    """The classes' shares are those that explain the shares of the chunk's predictions."""
 
-    def _positive_share(self, chunk: Rows, p: Floats) -> float:
-        labels, predictions = self.reference_.labels, self.reference_.predictions
-        hit_rate, false_alarm_rate = predictions[labels].mean(), predictions[~labels].mean()
-        if hit_rate == false_alarm_rate:  # The predictions say nothing about the labels.
-            return self._reference_share
-        return float((chunk.predictions.mean() - false_alarm_rate) / (hit_rate - false_alarm_rate))
+    def _fit(self, reference: Reference) -> None:
+        super()._fit(reference)
+        counts = np.zeros((len(self._reference_shares),) * 2)
+        np.add.at(counts, (reference.predictions.astype(int), reference.labels.astype(int)), 1)
+        self._predicted, rates = counts.sum(axis=1) / len(reference), counts / counts.sum(axis=0).clip(1)
+        # Centred, so that the changes sum to 0, and are 0 where the predictions say nothing about the labels.
+        seen = self._reference_shares > 0
+        self._undo = np.linalg.pinv((rates - rates[:, seen].mean(axis=1, keepdims=True)) * seen, rtol=1e-9)
+
+    def _shares(self, chunk: Rows, p: Floats) -> Floats:
+        predicted = np.bincount(chunk.predictions, minlength=p.shape[1]) / len(chunk)
+        return self._reference_shares + self._undo @ (predicted - self._predicted)

@@ -1,13 +1,16 @@
 """The base of methods that estimate how often each predicted class is right (arXiv 2507.22776)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from pape.base.arrays import Floats
 from pape.estimators.estimator import Estimator
+from pape.estimators.needs import Needs
 from pape.estimators.result import Result
-from pape.metrics.definitions import CellMetric, Metric, MetricSpecs, evaluate
+from pape.metrics.confusion import CellMetric
+from pape.metrics.definitions import Metric, MetricSpecs, evaluate
 from pape.metrics.rows import Rows
 
 
@@ -22,6 +25,8 @@ class Classwise(Estimator):
     """The positive and negative predictive values fill a whole confusion matrix."""
 
     metrics: MetricSpecs = ("accuracy", "f1")
+
+    needs: ClassVar[Needs] = Needs(problems=("binary",))
 
     @classmethod
     def supports(cls, metric: Metric) -> bool:

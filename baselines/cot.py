@@ -3,18 +3,23 @@
 from scipy.stats import wasserstein_distance
 
 from pape.baselines.accuracy_only import AccuracyOnly
+from pape.baselines.transport import matched_costs
 from pape.estimators.result import Result
-from pape.learners.calibration import Isotonic
-from pape.metrics.rows import Reference, Rows
+from pape.learners.calibration import ClassCalibrators
+from pape.metrics.rows import Reference, Rows, every_class
 
 
 class COT(AccuracyOnly):
     """The error is the cost of moving the chunk's calibrated scores onto the reference's labels."""
 
     def _fit(self, reference: Reference) -> None:
-        self._curve = Isotonic(reference.scores, reference.labels)()
-        self._class_counts = [(~reference.labels).sum(), reference.labels.sum()]
+        self._calibrated = ClassCalibrators("isotonic", reference, self._terms)()
+        self._shares = every_class(self._terms).mean(axis=0)
 
     def _estimate(self, chunk: Rows) -> Result:
-        cost = wasserstein_distance(self._curve(chunk.scores), [0, 1], v_weights=self._class_counts)
-        return self._result({"accuracy": 1 - cost})
+        p = self._calibrated(chunk)
+        if p.shape[1] == 1:  # A row may be split between the two labels.
+            return self._result(
+                {"accuracy": 1 - wasserstein_distance(p[:, 0], [0, 1], v_weights=self._shares)}
+            )
+        return self._result({"accuracy": 1 - matched_costs(p, self._shares).mean()})

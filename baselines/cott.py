@@ -4,24 +4,23 @@ import numpy as np
 
 from pape.base.arrays import Floats
 from pape.baselines.accuracy_only import AccuracyOnly
+from pape.baselines.transport import matched_costs
 from pape.estimators.result import Result
-from pape.metrics.rows import Reference, Rows
+from pape.metrics.rows import Reference, Rows, every_class
 
 
 class COTT(AccuracyOnly):
     """The error is the share of transport costs above the threshold that gives the reference's error."""
 
     def _fit(self, reference: Reference) -> None:
-        self._positive_share = reference.labels.mean()
+        self._shares = every_class(self._terms).mean(axis=0)
         costs, accuracy = self._costs(reference.scores), np.mean(reference.labels == reference.predictions)
         self._threshold = np.quantile(costs, accuracy, method="inverted_cdf")
         # Costs that tie with the threshold count in part, so that the reference's error comes out exactly.
         self._tied_credit = (accuracy - np.mean(costs < self._threshold)) / np.mean(costs == self._threshold)
 
     def _costs(self, scores: Floats) -> Floats:
-        """In one dimension, the optimal match gives the positive labels to the highest scores."""
-        n_negative = round((1 - self._positive_share) * len(scores))
-        return np.abs(np.sort(scores) - (np.arange(len(scores)) >= n_negative))
+        return matched_costs(every_class(scores), self._shares)
 
     def _estimate(self, chunk: Rows) -> Result:
         costs = self._costs(chunk.scores)

@@ -1,13 +1,14 @@
 """Difference of confidences (Guillory et al., 2021), in its regression form."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from pape.base.arrays import Floats
 from pape.estimators.estimator import Estimator
+from pape.estimators.needs import CLASSIFIERS, Needs
 from pape.estimators.result import Result
-from pape.metrics.definitions import evaluate
 from pape.metrics.rows import Reference, Rows
 
 
@@ -16,6 +17,8 @@ class DoC(Estimator):
     """A line from mean confidence to the metric, fitted on chunk-sized samples of the reference."""
 
     n_samples: int = 200
+
+    needs: ClassVar[Needs] = Needs(problems=CLASSIFIERS)
 
     def _fit(self, reference: Reference) -> None:
         self._mean_confidence = reference.confidences.mean()
@@ -27,7 +30,10 @@ class DoC(Estimator):
             self.reference_.take(rng.choice(n, size, replace=size >= n)) for _ in range(self.n_samples)
         )
         changes, values = zip(
-            *((self._change(sample), evaluate(self.metrics_, sample, sample.labels)) for sample in samples),
+            *(
+                (self._change(sample), self.problem_.realized(self.metrics_, sample, sample.labels))
+                for sample in samples
+            ),
             strict=True,
         )
         design = np.column_stack([np.ones(len(changes)), changes])

@@ -1,30 +1,37 @@
-"""The base of methods that assume that only the share of positives has changed."""
+"""The base of methods that assume that only the classes' shares have changed."""
+
+from typing import ClassVar
+
+import numpy as np
 
 from pape.base.arrays import Floats
 from pape.estimators.estimator import Estimator
+from pape.estimators.needs import CLASSIFIERS, Needs
 from pape.estimators.result import Result
-from pape.learners.calibration import Isotonic
+from pape.learners.calibration import ClassCalibrators
 from pape.metrics.definitions import evaluate
-from pape.metrics.rows import Reference, Rows
+from pape.metrics.rows import Reference, Rows, every_class
 
 _MIN_SHARE = 1e-6
 
 
 class LabelShift(Estimator):
-    """Move the calibrated scores to the chunk's estimated share of positives, and apply CBPE."""
+    """Move the calibrated scores to the chunk's estimated shares of the classes, and apply CBPE."""
+
+    needs: ClassVar[Needs] = Needs(problems=CLASSIFIERS)
 
     def _fit(self, reference: Reference) -> None:
-        self._curve = Isotonic(reference.scores, reference.labels)()
-        self._reference_share = float(reference.labels.mean())
+        self._calibrated = ClassCalibrators("isotonic", reference, self._terms)()
+        self._reference_shares = every_class(self._terms).mean(axis=0)
 
-    def _positive_share(self, chunk: Rows, p: Floats) -> float:
+    def _shares(self, chunk: Rows, p: Floats) -> Floats:
         raise NotImplementedError
 
-    def _moved(self, p: Floats, share: float) -> Floats:
-        share = min(max(share, _MIN_SHARE), 1 - _MIN_SHARE)
-        positive = p * share / self._reference_share
-        return positive / (positive + (1 - p) * (1 - share) / (1 - self._reference_share))
+    def _moved(self, p: Floats, shares: Floats) -> Floats:
+        moved = p * (shares.clip(_MIN_SHARE, 1 - _MIN_SHARE) / np.maximum(self._reference_shares, _MIN_SHARE))
+        return moved / (moved @ np.ones(len(shares)))[:, None]
 
     def _estimate(self, chunk: Rows) -> Result:
-        p = self._curve(chunk.scores)
-        return self._result(evaluate(self.metrics_, chunk, self._moved(p, self._positive_share(chunk, p))))
+        p = every_class(self._calibrated(chunk))
+        moved = self._moved(p, self._shares(chunk, p))
+        return self._result(evaluate(self.metrics_, chunk, moved[:, -self._terms.shape[1] :]))

@@ -8,12 +8,12 @@ _MAX_STEPS, _TOLERANCE = 1000, 1e-7
 
 
 class LabelShiftEM(LabelShift):
-    """The share of positives is the one that equals the mean of the scores moved to it."""
+    """The classes' shares are those that equal the means of the scores moved to them."""
 
-    def _positive_share(self, chunk: Rows, p: Floats) -> float:
-        share = self._reference_share
+    def _shares(self, chunk: Rows, p: Floats) -> Floats:
+        shares = self._reference_shares
         for _ in range(_MAX_STEPS):
-            previous, share = share, float(self._moved(p, share).mean())
-            if abs(share - previous) < _TOLERANCE:
+            previous, shares = shares, self._moved(p, shares).mean(axis=0)
+            if abs(shares - previous).max() < _TOLERANCE:
                 break
-        return share
+        return shares

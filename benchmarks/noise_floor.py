@@ -9,27 +9,22 @@ import sys
 import tempfile
 
 import numpy as np
-from scipy.special import ndtr
 
 from pape import DoublyRobust
 from pape.estimators.result import Result
 from pape.experiments import cli
 from pape.experiments.reporting import Run
-from pape.metrics.definitions import evaluate
 from pape.shift.diagnostics import Shift
-from pape.uncertainty.intervals import Outlook
+from pape.uncertainty.forecast import Forecast
 
 
 class Noise(DoublyRobust):
     """In place of each metric, its mean absolute deviation over draws of the labels."""
 
-    def _result_from(self, outlook: Outlook, shift: Shift | None = None) -> Result:
-        chunk, p = outlook.chunk, outlook.p
-        coins, values = Outlook(chunk, p, lambda g: float(g**2 @ (p * (1 - p)))), {}
-        for metric, value in zip(self.metrics_, evaluate(self.metrics_, chunk, p).values(), strict=True):
-            spread = coins.spread(metric, value)
-            deviation = (spread.quantile(ndtr(1)) - spread.quantile(ndtr(-1))) / 2 if spread else np.nan
-            values[metric.name] = deviation * np.sqrt(2 / np.pi)
+    def _result_from(self, forecast: Forecast, shift: Shift | None = None) -> Result:
+        rows, expected, values = forecast.rows, forecast.expected, {}
+        for metric in self.metrics_:
+            values[metric.name] = np.sqrt(forecast.label_noise(metric.gradient(rows, expected)) * 2 / np.pi)
         return self._result(values)
 
 

@@ -3,28 +3,26 @@
 from typing import Any, ClassVar
 
 from pape.estimators.adaptive import PAPE
-from pape.estimators.estimator import Estimator
-from pape.estimators.needs import Needs
+from pape.estimators.method import Method
+from pape.estimators.needs import CLASSIFIERS, Needs
 from pape.estimators.result import Result
-from pape.uncertainty.intervals import Outlook
+from pape.uncertainty.forecast import Forecast
 
 
 class OracleWeights(PAPE):
     """PAPE with the true density ratio."""
 
-    needs: ClassVar[Needs] = Needs(features=True, truth=True, problems=("binary",))
+    needs: ClassVar[Needs] = Needs(features=True, truth=True)
 
-    def estimate(self, X: Any, scores: Any, predictions: Any = None, *, true_weights: Any = None) -> Result:  # type: ignore[override]
+    def estimate(self, X: Any, scores: Any, predictions: Any = None, *, true_weights: Any) -> Result:  # type: ignore[override]
         return super().estimate(X, scores, predictions, weights=true_weights)
 
 
-class OracleProbabilities(Estimator):
+class OracleProbabilities(Method):
     """CBPE with the true P(y | x). What remains of its error is label noise."""
 
-    needs: ClassVar[Needs] = Needs(truth=True, problems=("binary",))
+    needs: ClassVar[Needs] = Needs(problems=CLASSIFIERS, truth=True)
 
-    def estimate(
-        self, X: Any, scores: Any, predictions: Any = None, *, true_probabilities: Any = None
-    ) -> Result:
-        chunk, p = self._read_chunk(X, scores, predictions), true_probabilities
-        return self._result_from(Outlook(chunk, p, lambda g: float(g**2 @ (p * (1 - p)))))
+    def estimate(self, X: Any, scores: Any, predictions: Any = None, *, true_probabilities: Any) -> Result:
+        chunk = self._read_chunk(X, scores, predictions)
+        return self._result_from(Forecast(chunk, true_probabilities.reshape(len(chunk), -1)))

@@ -1,4 +1,4 @@
-"""Estimate a classifier's performance without labels."""
+"""Estimate a deployed model's performance while its labels are missing, few or late."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from pape.metrics.custom import business_value, custom_metric
     from pape.monitoring import Monitor, monitor
     from pape.tracking.contract import check_method
+    from pape.tracking.tracker import Tracker
     from pape.uncertainty.distribution import metric_distribution
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "DoublyRobust",
     "InputError",
     "Monitor",
+    "Tracker",
     "business_value",
     "check_method",
     "custom_metric",
@@ -32,6 +34,7 @@ _MODULES = {
     "PAPE": "estimators.adaptive",
     "DoublyRobust": "estimators.doubly_robust",
     "InputError": "errors",
+    "Tracker": "tracking.tracker",
     "Monitor": "monitoring",
     "business_value": "metrics.custom",
     "custom_metric": "metrics.custom",
@@ -42,6 +45,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("pape")
     if name not in _MODULES:
         raise AttributeError(f"module 'pape' has no attribute {name!r}")
     return getattr(import_module(f"pape.{_MODULES[name]}"), name)

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from pape.base.arrays import Floats
+from pape.errors import InputError
 from pape.estimators.result import Result
 from pape.estimators.reweighting import Reweighting
-from pape.learners.calibration import build_calibrator
+from pape.learners.calibration import ClassCalibrators
+from pape.learners.loss_models import LossModels
 from pape.metrics.rows import Reference, Rows
-from pape.problems.inputs import read_scores
 from pape.uncertainty.error_model import ErrorModel
-from pape.uncertainty.intervals import Outlook
+from pape.uncertainty.label_noise import LABEL_NOISE
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -20,6 +21,9 @@ class PAPE(Reweighting):
     The defaults are the published settings. `density_ratio` is "boosted", "logistic", "kliep" or a
     scikit-learn classifier. `calibrator` is "boosted", "isotonic", "logistic" or a scikit-learn model whose
     `fit` takes `sample_weight`.
+
+    The paper covers binary classifiers. Our extensions fit each class's calibrator, or for regression `DLE`'s
+    loss models, with the same weights.
 
     >>> import numpy as np
     >>> rng = np.random.default_rng(0)
@@ -34,16 +38,26 @@ class PAPE(Reweighting):
 
     def _fit(self, reference: Reference) -> None:
         super()._fit(reference)
-        self._calibrate = build_calibrator(self.calibrator, reference.scores, reference.labels, weighted=True)
-        self._errors = ErrorModel(reference)
+        self._refit: ClassCalibrators | LossModels
+        if self.problem_.classes:
+            self._refit = ClassCalibrators(
+                self.calibrator, reference, self._terms, weighted=True, seed=self._seed
+            )
+            fitted = ClassCalibrators("isotonic", reference, self._terms)()(reference)
+        else:
+            self._refit = LossModels(reference, self._terms, self._is_categorical, self.metrics_)
+            fitted = self._refit()(reference)
+        noise = LABEL_NOISE[self.problem_.family](fitted, self._terms)
+        self._errors = ErrorModel(reference, self._terms, fitted, noise)
 
     def probabilities(self, X: Any, scores: Any) -> Floats:
-        """Each row's probability of being positive: its score, calibrated for this chunk."""
+        """The scores, calibrated for this chunk: one a row, or for a multiclass problem one a class."""
         weights = self.reference_weights(X)
-        return self._calibrate(weights)(read_scores(scores, coding=self.labels_))
+        if not self.problem_.classes:
+            raise InputError("A regression problem has no probabilities. Use estimate.")
+        chunk = self._read(X, scores, None)
+        return self._refit(weights)(chunk).reshape(chunk.scores.shape)
 
     def _estimate_weighted(self, chunk: Rows, weights: Floats) -> Result:
-        p = self._calibrate(weights)(chunk.scores)
-        return self._result_from(
-            Outlook(chunk, p, self._errors.variance(chunk, p, weights)), self._shift(chunk)
-        )
+        forecast = self._errors.forecast(chunk, self._refit(weights)(chunk), weights)
+        return self._result_from(forecast, self._shift(chunk))

@@ -1,24 +1,27 @@
 """Confidence-based performance estimation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 
 from pape.base.arrays import Bools, Floats
 from pape.estimators.estimator import Estimator
+from pape.estimators.needs import CLASSIFIERS, Needs
 from pape.estimators.result import Result
-from pape.learners.calibration import Curve, Isotonic, build_calibrator
+from pape.learners.calibration import ClassCalibrators, Curve, Isotonic, calibrated
 from pape.metrics.rows import Reference, Rows
 from pape.uncertainty.error_model import ErrorModel
-from pape.uncertainty.intervals import Outlook
+from pape.uncertainty.label_noise import ClassNoise
 
 _SPLITS = _BINS = 10
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class CBPE(Estimator):
-    """Calibrate the scores once, and treat each label as a coin with the calibrated probability.
+    """Calibrate the scores once, and treat each label as drawn with the calibrated probabilities.
 
     It needs no features, so `X` may be None. It holds while the calibration does.
 
@@ -34,21 +37,19 @@ class CBPE(Estimator):
 
     calibrator: Any = "auto"
 
+    needs: ClassVar[Needs] = Needs(problems=CLASSIFIERS)
+
     def _fit(self, reference: Reference) -> None:
-        self._curve: Curve = np.asarray
-        if self.calibrator != "auto":
-            self._curve = build_calibrator(
-                self.calibrator, reference.scores, reference.labels, weighted=False
-            )(None)
+        if self.calibrator == "auto":
+            pairs = zip(reference.by_class, self._terms.T > 0, strict=True)
+            curves = [_isotonic_if_it_helps(view.scores, labels, self._seed) for view, labels in pairs]
+            self._calibrated: Callable[[Rows], Floats] = partial(calibrated, curves)
         else:
-            isotonic = Isotonic(reference.scores, reference.labels)
-            if _calibration_helps(isotonic, reference, np.random.default_rng(self._seed)):
-                self._curve = isotonic()
-        self._errors = ErrorModel(reference, self._curve(reference.scores))
+            self._calibrated = ClassCalibrators(self.calibrator, reference, self._terms, seed=self._seed)()
+        self._errors = ErrorModel(reference, self._terms, self._calibrated(reference), ClassNoise())
 
     def _estimate(self, chunk: Rows) -> Result:
-        p = self._curve(chunk.scores)
-        return self._result_from(Outlook(chunk, p, self._errors.variance(chunk, p)))
+        return self._result_from(self._errors.forecast(chunk, self._calibrated(chunk)))
 
 
 def _calibration_error(p: Floats, labels: Bools) -> float:
@@ -56,17 +57,19 @@ def _calibration_error(p: Floats, labels: Bools) -> float:
     return float(np.abs(np.bincount(bins, p - labels)).sum() / len(p))
 
 
-def _calibration_helps(isotonic: Isotonic, reference: Reference, rng: np.random.Generator) -> bool:
+def _isotonic_if_it_helps(scores: Floats, labels: Bools, seed: int) -> Curve:
     """Compare calibration errors on the pooled test parts of ten stratified 90/10 splits."""
-    classes = np.flatnonzero(reference.labels), np.flatnonzero(~reference.labels)
-    tests, calibrated = [], []
+    rng, isotonic = np.random.default_rng(seed), Isotonic(scores, labels)
+    classes = [rows for rows in (np.flatnonzero(labels), np.flatnonzero(~labels)) if len(rows)]
+    tests, fitted = [], []
     for _ in range(_SPLITS):
         test = np.concatenate([rng.choice(rows, max(1, len(rows) // 10), replace=False) for rows in classes])
-        in_training = np.ones(len(reference))
+        in_training = np.ones(len(scores))
         in_training[test] = 0
         tests.append(test)
-        calibrated.append(isotonic(in_training)(reference.scores[test]))
-    pooled = reference.take(np.concatenate(tests))
-    return _calibration_error(np.concatenate(calibrated), pooled.labels) < _calibration_error(
-        pooled.scores, pooled.labels
+        fitted.append(isotonic(in_training)(scores[test]))
+    pooled = np.concatenate(tests)
+    with_it, without = (
+        _calibration_error(p, labels[pooled]) for p in (np.concatenate(fitted), scores[pooled])
     )
+    return isotonic() if with_it < without or not np.ptp(scores) else np.asarray

@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from pape.uncertainty.intervals import Spread
+from pape.base.notices import Notice, NoticeKind
+from pape.shift.diagnostics import Diagnostics
+from pape.uncertainty.forecast import Forecast
+from pape.uncertainty.spreads import Spread
+
+CANNOT_TELL = NoticeKind(
+    "cannot_tell",
+    "Cannot tell how the model is doing: the doubt about {name} is {times:.1f} times what chance alone would give. "
+    "Label some of these rows, or use a more recent reference.",
+)
 
 
 @dataclass(frozen=True)
@@ -26,23 +35,20 @@ class Estimate:
     best_case: float = math.nan
     _spread: Spread | None = field(default=None, repr=False, compare=False)
 
+    @classmethod
+    def within(cls, value: float, spread: Spread | None, confidence: float) -> "Estimate":
+        if spread is None:
+            return cls(value)
+        lower, upper = spread.quantile((1 - confidence) / 2), spread.quantile((1 + confidence) / 2)
+        return cls(value, min(lower, value), max(upper, value), _spread=spread)
+
     def probability_below(self, limit: float) -> float:
         """The probability that the realized value is below `limit`; NaN for methods without intervals."""
         return math.nan if self._spread is None else self._spread.probability_below(limit)
 
-
-@dataclass(frozen=True)
-class Diagnostics:
-    """How a chunk's features differ from the reference's."""
-
-    effective_sample_size: float
-    """What the reference is worth, in rows, once it is reweighted to look like the chunk."""
-    shift: float
-    """The total variation distance, from 0 (alike) to 1 (disjoint), after discounting noise."""
-    drivers: dict[str, float]
-    """Each shifted feature's share of the shift, largest first."""
-    outside_support: float
-    """The share of the chunk's rows that have values, or pairs of values, unknown to the reference."""
+    def probability_above(self, limit: float) -> float:
+        """The same, for a metric of which more is worse."""
+        return math.nan if self._spread is None else self._spread.probability_above(limit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +56,14 @@ class Result(Mapping[str, Estimate]):
     """A mapping from metric name to `Estimate`. `warnings` is empty when all is well."""
 
     _estimates: dict[str, Estimate]
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
     diagnostics: Diagnostics | None = None
+    forecast: Forecast | None = None
+
+    @property
+    def cannot_tell(self) -> bool:
+        """Whether the estimates are too uncertain to act on. A warning then says why."""
+        return any(notice.kind == CANNOT_TELL for notice in self.warnings)
 
     def __getitem__(self, metric: str) -> Estimate:
         return self._estimates[metric]
@@ -64,7 +76,7 @@ class Result(Mapping[str, Estimate]):
 
     def __repr__(self) -> str:
         table = self.to_frame().dropna(axis=1, how="all").round(4).to_string(index=False)
-        return "\n".join([table, *(f"Warning: {warning}" for warning in self.warnings)])
+        return "\n".join([table, *(f"{notice.severity.title()}: {notice}" for notice in self.warnings)])
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each metric."""

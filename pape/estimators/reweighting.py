@@ -19,7 +19,9 @@ class Reweighting(Estimator):
     needs: ClassVar[Needs] = Needs(features=True, weights=True)
 
     def _fit(self, reference: Reference) -> None:
-        self._ratio = build_density_ratio(self.density_ratio, reference.features, self._is_categorical)
+        self._ratio = build_density_ratio(
+            self.density_ratio, reference.features, self._is_categorical, self._seed
+        )
 
     def reference_weights(self, X: Any) -> Floats:
         """A weight for each reference row, which makes the reference look like the chunk `X`."""

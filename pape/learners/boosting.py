@@ -51,11 +51,14 @@ def train(
     rounds: int = 100,
     *,
     categorical: Bools | None = None,
+    weights: Floats | None = None,
     **parameters: Any,
 ) -> "Forest":
     """Boost with LightGBM's defaults, except for `parameters`."""
     parameters = {**_REPEATABLE, **_DENSE, "objective": objective, **parameters}
-    booster = load_lightgbm().Booster(parameters, _dataset(features, target, categorical, parameters))
+    booster = load_lightgbm().Booster(
+        parameters, _dataset(features, target, categorical, parameters, weight=weights)
+    )
     for _ in range(rounds):
         if booster.update():  # No split is left.
             break
@@ -64,7 +67,7 @@ def train(
 
 def cross_fit(
     features: Floats,
-    labels: Bools,
+    target: Floats,
     offset: Floats,
     folds: Ints,
     categorical: Bools,
@@ -72,11 +75,11 @@ def cross_fit(
     patience: int,
     **parameters: Any,
 ) -> list["Forest"]:
-    """For each fold, what to add to the log-odds `offset`, learned on the others until the folds stop gaining."""
-    lightgbm, parameters = load_lightgbm(), {**_REPEATABLE, "objective": "binary", **parameters}
+    """For each fold, what to add to `offset`, learned on the others until the folds stop gaining."""
+    lightgbm, parameters = load_lightgbm(), _REPEATABLE | parameters
     fitted = lightgbm.cv(
         parameters,
-        _dataset(features, labels, categorical, parameters, init_score=offset),
+        _dataset(features, target, categorical, parameters, init_score=offset),
         max_rounds,
         folds=[(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)],
         callbacks=[lightgbm.early_stopping(patience, verbose=False)],

@@ -3,19 +3,21 @@
 Each is built once for a reference, so that whatever does not depend on the weights is done once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import logit
-from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import has_fit_parameter
 
 from pape.base.arrays import Bools, Floats
 from pape.errors import InputError
 from pape.learners import boosting
+from pape.learners.seeding import seeded_copy
+from pape.metrics.rows import Rows
 
 Curve = Callable[[Floats], Floats]
 Calibrator = Callable[[Floats | None], Curve]
@@ -41,7 +43,7 @@ class Isotonic:
         fit = isotonic_regression(positive[seen] / total[seen], weights=total[seen])
         ends = np.union1d(fit.blocks[:-1], fit.blocks[1:] - 1)
         knots, heights = self._scores[seen][ends], fit.x[ends].clip(0, 1)
-        return lambda scores: np.interp(scores, knots, heights)
+        return partial(np.interp, xp=knots, fp=heights)
 
 
 class Boosted:
@@ -63,56 +65,48 @@ class Boosted:
         weights = np.ones(len(self._labels)) if weights is None else weights
         total, positive = (np.bincount(self._bin, w).astype(float) for w in (weights, weights * self._labels))
         heights = boost_steps(positive, total, self._counts).clip(0, 1)
-        return lambda scores: heights[np.searchsorted(self._edges, scores)]
+        return partial(_steps, self._edges, heights)
 
 
-class Plugged:
+def _steps(edges: Floats, heights: Floats, scores: Floats) -> Floats:
+    return heights[np.searchsorted(edges, scores)]
+
+
+class ModelCalibrator:
     """A scikit-learn regressor or classifier of the label on the score."""
 
     def __init__(self, model: Any, scores: Floats, labels: Bools, transform: Curve = np.asarray) -> None:
-        self._model, self._scores, self._labels, self._transform = (
-            model,
-            scores,
-            labels.astype(int),
-            transform,
-        )
+        self._model, self._transform = model, transform
+        self._column, self._labels = transform(scores)[:, None], labels.astype(int)
 
     def __call__(self, weights: Floats | None = None) -> Curve:
-        model = clone(self._model, safe=False)
-        extra = {} if weights is None else {"sample_weight": weights}
-        model.fit(self._transform(self._scores)[:, None], self._labels, **extra)
+        model = seeded_copy(self._model)
+        model.fit(self._column, self._labels, **({} if weights is None else {"sample_weight": weights}))
+        return partial(self._curve, model)
 
-        def curve(scores: Floats) -> Floats:
-            column = self._transform(scores)[:, None]
-            p = (
-                model.predict_proba(column)[:, 1]
-                if hasattr(model, "predict_proba")
-                else model.predict(column)
+    def _curve(self, model: Any, scores: Floats) -> Floats:
+        column = self._transform(scores)[:, None]
+        p = model.predict_proba(column)[:, 1] if hasattr(model, "predict_proba") else model.predict(column)
+        if np.isnan(p).any():
+            raise InputError(
+                f"The calibrator {type(model).__name__} returned NaN. It must accept scores outside the "
+                "reference's range; for IsotonicRegression, set out_of_bounds='clip'."
             )
-            if np.isnan(p).any():
-                raise InputError(
-                    f"The calibrator {type(model).__name__} returned NaN. It must accept scores outside the "
-                    "reference's range; for IsotonicRegression, set out_of_bounds='clip'."
-                )
-            return np.asarray(p, dtype=float).ravel().clip(0, 1)
-
-        return curve
-
-
-def _logistic(scores: Floats, labels: Bools) -> Plugged:
-    return Plugged(LogisticRegression(C=100, solver="newton-cholesky"), scores, labels, log_odds)
+        return np.asarray(p, dtype=float).ravel().clip(0, 1)
 
 
 _NAMED: dict[str, Callable[[Floats, Bools], Calibrator]] = {
     "boosted": Boosted,
     "isotonic": Isotonic,
-    "logistic": _logistic,
+    "logistic": partial(
+        ModelCalibrator, LogisticRegression(C=100, solver="newton-cholesky"), transform=log_odds
+    ),
 }
 
 
-def build_calibrator(choice: Any, scores: Floats, labels: Bools, *, weighted: bool) -> Calibrator:
+def _choose(choice: Any, weighted: bool, seed: int) -> Callable[[Floats, Bools], Calibrator]:
     if isinstance(choice, str) and choice in _NAMED:
-        return _NAMED[choice](scores, labels)
+        return _NAMED[choice]
     if not hasattr(choice, "fit") or isinstance(choice, type):
         raise InputError(f"calibrator must be one of {list(_NAMED)} or a scikit-learn model, not {choice!r}.")
     if weighted and not has_fit_parameter(choice, "sample_weight"):
@@ -120,4 +114,33 @@ def build_calibrator(choice: Any, scores: Floats, labels: Bools, *, weighted: bo
             f"The calibrator {type(choice).__name__} cannot take weights: its fit has no sample_weight. "
             f"Choose one that has, or one of {list(_NAMED)}."
         )
-    return Plugged(choice, scores, labels)
+    return partial(ModelCalibrator, seeded_copy(choice, seed))
+
+
+class ClassCalibrators:
+    """Each class against the rest. One that the reference or the model lacks has only a level to learn."""
+
+    def __init__(
+        self, choice: Any, rows: Rows, terms: Floats, *, weighted: bool = False, seed: int = 0
+    ) -> None:
+        build = _choose(choice, weighted, seed)
+        self._calibrators = [
+            (build if labels.any() and np.ptp(view.scores) else Isotonic)(view.scores, labels > 0)
+            for view, labels in zip(rows.by_class, terms.T, strict=True)
+        ]
+
+    def __call__(self, weights: Floats | None = None) -> Callable[[Rows], Floats]:
+        return partial(calibrated, [calibrator(weights) for calibrator in self._calibrators])
+
+
+def calibrated(curves: Sequence[Curve], rows: Rows) -> Floats:
+    return normalised([curve(view.scores) for curve, view in zip(curves, rows.by_class, strict=True)])
+
+
+def normalised(columns: Sequence[Floats]) -> Floats:
+    """Several classes' probabilities, scaled to sum to 1 in each row. A row of zeros becomes uniform."""
+    p = np.array(columns).T
+    if len(columns) > 1:
+        p[~p.any(axis=1)] = 1
+        p /= p.sum(axis=1, keepdims=True)
+    return p

@@ -4,13 +4,19 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from pape.base.arrays import Bools, Floats, Ints
+from pape.learners.compiling import compiled
 
 _BLOCK = 2048  # rows whose answers stay in the cache
-_CATEGORICAL, _MISSING_GOES_LEFT, _KNOWS_MISSING = 1, 2, 8  # bits of LightGBM's decision_type
+_MAX_LEAVES = 256  # A leaf's number is one byte.
+_CATEGORICAL, _MISSING_GOES_LEFT, _ZERO_IS_MISSING, _KNOWS_MISSING = (
+    1,
+    2,
+    4,
+    8,
+)  # bits of LightGBM's decision_type
 
 
 class Questions(NamedTuple):
@@ -51,6 +57,7 @@ class Forest:
             field("decision_type"),
             field("cat_threshold", np.uint32),
         )
+        _require_supported(lines, sizes, decisions)
         steps, widths = np.diff(field("cat_boundaries")), np.zeros_like(decisions)
         widths[decisions & _CATEGORICAL > 0] = steps[steps > 0]  # Each tree's bounds restart at 0.
         stops = np.cumsum(widths)
@@ -72,6 +79,20 @@ class Forest:
         return total
 
 
+def _require_supported(lines: dict[str, list[str]], sizes: Ints, decisions: Ints) -> None:
+    unsupported = {
+        f"over {_MAX_LEAVES} leaves": sizes.max(initial=0) > _MAX_LEAVES,
+        "several outputs": lines["num_tree_per_iteration"] != ["1"],
+        "linear leaves": "1" in lines["is_linear"],
+        "averaged trees": "average_output" in lines,
+        "zero as the missing value": np.any(decisions & _ZERO_IS_MISSING),
+    }
+    if found := [trait for trait, present in unsupported.items() if present]:
+        raise ValueError(
+            f"Forest cannot evaluate a model with {' or '.join(found)}. Use LightGBM's own predict."
+        )
+
+
 def _first_alike(splits: Questions, words: Ints) -> Ints:
     """For each split, the first one that asks the same."""
     first: dict[tuple[int, int, float | bytes], int] = {}
@@ -84,7 +105,7 @@ def _first_alike(splits: Questions, words: Ints) -> Ints:
     return np.array([first.setdefault(key, split) for split, key in enumerate(keys)], dtype=int)
 
 
-@numba.njit(cache=True)
+@compiled
 def _parents(sizes: Ints, left_children: Ints) -> Ints:
     """The left child keeps its parent's leaf number, so a split's leftmost leaf is the one it divided."""
     parents = np.empty(len(left_children), np.uint8)
@@ -97,14 +118,14 @@ def _parents(sizes: Ints, left_children: Ints) -> Ints:
     return parents
 
 
-@numba.njit(cache=True)
+@compiled
 def _compare_numbers(right: Bools, values: Floats, threshold: float, decision: int) -> None:
     missing_left = bool(decision & _MISSING_GOES_LEFT) if decision & _KNOWS_MISSING else threshold >= 0
     for row in range(len(right)):
         right[row] = (values[row] > threshold) if missing_left else not (values[row] <= threshold)
 
 
-@numba.njit(cache=True)
+@compiled
 def _look_up_levels(right: Bools, codes: Ints, left_words: Ints) -> None:
     if len(left_words) == 1:  # The common case vectorises.
         word = left_words[0]
@@ -117,7 +138,7 @@ def _look_up_levels(right: Bools, codes: Ints, left_words: Ints) -> None:
         right[row] = code >> 5 >= len(left_words) or not (left_words[code >> 5] >> (code & 31)) & 1
 
 
-@numba.njit(cache=True)
+@compiled
 def _answer(values: Floats, questions: Questions, words: Ints) -> Bools:
     codes = np.where((values >= 0) & (values < 2**31), values, 2**31).astype(np.uint32)
     right = np.empty((len(questions.columns), values.shape[1]), np.bool_)
@@ -129,7 +150,7 @@ def _answer(values: Floats, questions: Questions, words: Ints) -> Bools:
     return right
 
 
-@numba.njit(cache=True)
+@compiled
 def _add_leaves(
     sums: Floats, goes_right: Bools, sizes: Ints, parents: Ints, asked: Ints, leaf_values: Floats
 ) -> None:

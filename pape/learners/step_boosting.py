@@ -1,14 +1,14 @@
 """LightGBM's default regressor for one binned feature, on per-bin sums. It needs no pass over the rows."""
 
-import numba
 import numpy as np
 
 from pape.base.arrays import Floats, Ints
+from pape.learners.compiling import compiled
 
 _TREES, _LEAVES, _LEARNING_RATE, _MIN_LEAF_ROWS, _MIN_LEAF_WEIGHT = 100, 31, 0.1, 20, 1e-3
 
 
-@numba.njit(cache=True)
+@compiled
 def _best_cut(residuals: Floats, weights: Floats, counts: Ints, start: int, stop: int) -> tuple[float, int]:
     residual, weight, rows = residuals[start:stop].sum(), weights[start:stop].sum(), counts[start:stop].sum()
     best_gain, best_cut = 0.0, start
@@ -28,7 +28,7 @@ def _best_cut(residuals: Floats, weights: Floats, counts: Ints, start: int, stop
     return best_gain, best_cut
 
 
-@numba.njit(cache=True)
+@compiled
 def boost_steps(sums: Floats, weights: Floats, counts: Ints) -> Floats:
     """The fitted value of each bin, from its weighted sum of targets, its weight and its number of rows."""
     fitted = np.full(len(sums), sums.sum() / weights.sum())

@@ -27,6 +27,11 @@ def regression_terms(predictions: Floats, labels: Floats) -> Floats:
     return np.array([errors, np.abs(errors), errors**2, relative, in_logs**2]).T
 
 
+def loss_scales(expected: Floats) -> Floats:
+    """A loss varies in proportion to its expected value, and the signed error to that of the absolute one."""
+    return expected[:, [ABSOLUTE, *range(1, expected.shape[1])]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class LossMetric(Metric):
     columns: tuple[int, ...]

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from pape.base.arrays import Floats
-from pape.base.names import fold, spelling
+from pape.base.names import fold, level
 from pape.problems.inputs import column, read_words
 
 
 def _plain(word: str) -> str:
     """As a class is spelled inside a column's name."""
-    return re.sub(r"[\s_]+|(?<=\w)[-./](?=[^\W\d])", "_", fold(spelling(word)))
+    return re.sub(r"[\s_]+|(?<=\w)[-./](?=[^\W\d])", "_", level(word))
 
 
 def places(words: Sequence[str], classes: Sequence[str]) -> list[int | None]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pape.base.names import fold, quoted, spelling, suggestion
-from pape.errors import InputError
+from pape.errors import InputError, RowsError
 from pape.problems import class_names, inputs
 from pape.problems.binary import Binary
 from pape.problems.multiclass import Multiclass
@@ -65,14 +65,16 @@ def _guess(y: Any, name: str, width: int) -> str:
     codes, words = inputs.read_words(y, name)
     first, second, third = np.argsort(-np.bincount(codes), kind="stable")[:3]
     row = int(np.argmax(codes == third))
-    error = inputs.RowsError(
-        f"{name} must hold exactly two classes to go with one score, but holds {len(found):,}: besides "
-        f"{quoted([words[first], words[second]])}, there is {quoted([words[third]])} at row {row} (counting from 0). "
+    fault = f"a third class beside {quoted([words[first], words[second]])}"
+    remedy = (
         "Correct a stray label. For a multiclass model, pass a score for each class. For regression, "
         "set problem='regression' or --problem regression."
     )
-    error.first_row = row
-    raise error
+    message = (
+        f"{name} must hold exactly two classes to go with one score, but holds {len(found):,}: "
+        f"{quoted([words[third]])}, at row {row} (counting from 0), is {fault}."
+    )
+    raise RowsError(f"{message} {remedy}", row, fault, remedy)
 
 
 def coded_problem(name: str, n_classes: int = 0) -> Problem:

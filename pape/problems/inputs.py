@@ -8,15 +8,9 @@ import pandas as pd
 
 from pape.base.arrays import Bools, Floats, Ints
 from pape.base.names import spelling
-from pape.errors import InputError
+from pape.errors import InputError, RowsError
 
 _ROUNDING = 1e-5  # a few steps of single precision
-
-
-class RowsError(InputError):
-    """Some values cannot be used. `first_row` lets a caller that read them from a file name the line."""
-
-    first_row: int
 
 
 def described(values: Any, name: str) -> str:
@@ -41,12 +35,9 @@ def column_names(values: Any) -> list[str] | None:
 
 def refuse(bad: Bools, name: str, fault: str, remedy: str) -> None:
     if bad.any():
-        error = RowsError(
-            f"{name}: {bad.sum():,} of {len(bad):,} values are {fault}, "
-            f"the first at row {bad.argmax()} (counting from 0). {remedy}"
-        )
-        error.first_row = int(bad.argmax())
-        raise error
+        row = int(bad.argmax())
+        message = f"{name}: {bad.sum():,} of {len(bad):,} values are {fault}, the first at row {row} (counting from 0)."
+        raise RowsError(f"{message} {remedy}", row, fault, remedy)
 
 
 def read_numbers(values: Any, name: str, wanted: str = "numbers") -> Floats:

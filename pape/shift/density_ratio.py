@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit
-from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from pape.base.arrays import Bools, Floats
 from pape.errors import InputError
 from pape.learners import boosting
 from pape.learners.partitions import Indicators
+from pape.learners.seeding import seeded_copy
 from pape.shift.kliep import Kliep
 
 DensityRatio = Callable[[Floats], Floats]
@@ -46,7 +46,7 @@ class Boosted:
         return _odds(expit(forest.predict(self._reference)), len(chunk))
 
 
-class Plugged:
+class ModelRatio:
     """A scikit-learn classifier. It gets standardised numbers and one-hot levels, with nothing missing."""
 
     def __init__(self, model: Any, reference: Floats, categorical: Bools, dense: bool = True) -> None:
@@ -56,23 +56,23 @@ class Plugged:
     def __call__(self, chunk: Floats) -> Floats:
         features, in_chunk = _pooled(self._reference, chunk)
         rows = self._indicators.of(features).toarray() if self._dense else self._indicators.of(features)
-        model = clone(self._model, safe=False)
+        model = seeded_copy(self._model)
         model.fit(rows, in_chunk.astype(int))
         return _odds(np.asarray(model.predict_proba(rows))[~in_chunk, 1], len(chunk))
 
 
 _NAMED: dict[str, Callable[[Floats, Bools], DensityRatio]] = {
     "boosted": Boosted,
-    "logistic": partial(Plugged, LogisticRegression(max_iter=1000), dense=False),
+    "logistic": partial(ModelRatio, LogisticRegression(max_iter=1000), dense=False),
     "kliep": Kliep,
 }
 
 
-def build_density_ratio(choice: Any, reference: Floats, categorical: Bools) -> DensityRatio:
+def build_density_ratio(choice: Any, reference: Floats, categorical: Bools, seed: int = 0) -> DensityRatio:
     if isinstance(choice, str) and choice in _NAMED:
         return _NAMED[choice](reference, categorical)
     if not hasattr(choice, "predict_proba") or isinstance(choice, type):
         raise InputError(
             f"density_ratio must be one of {list(_NAMED)} or a classifier with predict_proba, not {choice!r}."
         )
-    return Plugged(choice, reference, categorical)
+    return ModelRatio(seeded_copy(choice, seed), reference, categorical)

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pape.base.arrays import Floats, Ints
+from pape.base.arrays import Bools, Floats, Ints
+from pape.learners.partitions import Partition
+from pape.shift.pairs import Pairs
 
 _MIN_Z = 4.0
-_SWEEPS = 3
+_SWEEPS, _BINS, _RAKED_PAIRS = 3, 16, 3
+_MAX_ROWS = 100_000  # keeps a chunk's cost flat on larger references
 
 
 def effective_sample_size(weights: Floats) -> float:
@@ -60,3 +63,52 @@ def rake(margins: Sequence[Margin], weights: Floats) -> tuple[Floats, Floats]:
         if gains.sum() == before:
             break
     return weights, gains
+
+
+def raked_rows(count: int) -> Ints:
+    return np.sort(np.random.default_rng(0).permutation(count)[:_MAX_ROWS])
+
+
+class Raker:
+    """Works from cell counts, so it cannot overfit many-valued features as a classifier does."""
+
+    def __init__(self, reference: Floats, categorical: Bools) -> None:
+        self._count, self.rows, self.pairs = (
+            len(reference),
+            raked_rows(len(reference)),
+            Pairs(reference, categorical),
+        )
+        self._singles: list[tuple[Partition, Ints, Ints]] = []
+        for column, kind in zip(reference.T, categorical, strict=True):
+            partition = Partition(column, kind, _BINS)
+            cells = partition.of(column[self.rows]).astype(np.int16)
+            self._singles.append((partition, cells, np.bincount(cells, minlength=partition.count)))
+
+    def __call__(self, features: Floats, pair_tables: Ints) -> tuple[Floats, Floats]:
+        """Rake each feature, then the few pairs whose joint counts those leave unexplained.
+
+        Return weights for `rows`, and the divergence that each feature explained.
+        """
+        singles = [
+            Margin(cells, counts, np.bincount(partition.of(column), minlength=partition.count))
+            for (partition, cells, counts), column in zip(self._singles, features.T, strict=True)
+        ]
+        weights, gains = rake(singles, np.ones(len(self.rows)))
+        for pair in self._interacting(pair_tables):
+            cells = self.pairs.joint(self.pairs.reference_cells, pair)[self.rows]
+            margin = Margin(cells, self.pairs.tables[pair].ravel(), pair_tables[pair].ravel())
+            weights, (gain,) = rake([margin], weights)
+            gains[list(self.pairs.columns[pair])] += gain / 2
+        return weights, gains
+
+    def _interacting(self, observed: Ints) -> list[int]:
+        """The pairs furthest from the reference's table, once that is scaled to the chunk's margins."""
+        expected = self.pairs.tables + 1e-9
+        for axis in (1, 2, 1, 2):
+            expected *= (observed.sum(axis, keepdims=True) + 1e-9) / expected.sum(axis, keepdims=True)
+        misfit = (((observed - expected) ** 2 - expected) / (expected + 5)).sum(axis=(1, 2))
+        return [
+            int(pair)
+            for pair in np.argsort(-misfit, kind="stable")[:_RAKED_PAIRS]
+            if excess_chi_square(observed[pair].ravel(), expected[pair].round(3).ravel(), self._count)
+        ]

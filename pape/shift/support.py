@@ -1,48 +1,12 @@
-"""Which rows lie where the reference has none, and how much their labels could matter."""
-
-from collections.abc import Sequence
-from itertools import combinations, product
+"""Which rows lie where the reference has none."""
 
 import numpy as np
 
 from pape.base.arrays import Bools, Floats, Ints
-from pape.learners.partitions import Partition
-from pape.metrics.definitions import Metric, RankMetric, evaluate
-from pape.metrics.rows import Rows
+from pape.shift.pairs import Pairs
 
 _RANGE_CELLS = 64
-_PAIR_BINS, _PAIR_LEVELS, _PAIRED_FEATURES = 8, 24, 32
 _MIN_EXPECTED_ROWS = 5  # An empty pair of cells says nothing unless chance would have filled it.
-_CUTS = 17
-
-
-class Pairs:
-    """The reference's two-way tables, over coarse cells of its first 32 features."""
-
-    def __init__(self, reference: Floats, categorical: Bools) -> None:
-        self._partitions = [
-            Partition(column, kind, _PAIR_BINS, _PAIR_LEVELS)
-            for column, kind in zip(reference.T[:_PAIRED_FEATURES], categorical, strict=False)
-        ]
-        self.width = max(partition.count for partition in self._partitions)
-        self.columns = list(combinations(range(len(self._partitions)), 2))
-        self.reference_cells = self.cells(reference)
-        self.tables = self.count(self.reference_cells)
-
-    def cells(self, features: Floats) -> list[Ints]:
-        return [
-            p.of(column).astype(np.int16) for p, column in zip(self._partitions, features.T, strict=False)
-        ]
-
-    def joint(self, cells: list[Ints], pair: int | np.integer) -> Ints:
-        first, second = self.columns[pair]
-        return cells[first] * self.width + cells[second]
-
-    def count(self, cells: list[Ints]) -> Ints:
-        tables = [
-            np.bincount(self.joint(cells, k), minlength=self.width**2) for k in range(len(self.columns))
-        ]
-        return np.array(tables, dtype=int).reshape(-1, self.width, self.width)
 
 
 class Support:
@@ -89,31 +53,3 @@ class Support:
             in_hole = self._holes[pair].ravel()[self._pairs.joint(pair_cells, pair)]
             jointly[np.ix_(in_hole, self._pairs.columns[pair])] = True
         return np.where(alone.any(axis=1, keepdims=True), alone, jointly)
-
-
-def extreme_values(
-    metrics: Sequence[Metric], chunk: Rows, p: Floats, outside: Bools
-) -> dict[str, tuple[float, float]]:
-    """Each metric's worst and best value over labellings of the rows outside; the others keep `p`.
-
-    Monotone functions of the cells peak where each predicted class is all right or all wrong. Ranking metrics
-    peak where a score threshold separates the labels, and up to 17 thresholds are tried.
-    """
-    flagged = chunk.predictions[outside]
-    labellings = (
-        [np.where(flagged, *sides) for sides in product([0.0, 1.0], repeat=2)] if outside.any() else []
-    )
-    if any(isinstance(metric, RankMetric) for metric in metrics):
-        position = np.argsort(np.argsort(chunk.scores[outside]))
-        for cut in np.unique(np.linspace(0, len(position), _CUTS).round()) if outside.any() else []:
-            labellings += [position >= cut, position < cut]
-    candidates, filled = [evaluate(metrics, chunk, p)], p.copy()
-    for labels in labellings:
-        filled[outside] = labels
-        candidates.append(evaluate(metrics, chunk, filled))
-    extremes = {}
-    for metric in metrics:
-        values = [candidate[metric.name] for candidate in candidates]
-        low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
-        extremes[metric.name] = (low, high) if metric.higher_is_better else (high, low)
-    return extremes

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import betaincinv
 
-from pape.base.arrays import Bools, Floats, Ints
+from pape.base.arrays import Bools, Floats
 from pape.errors import InputError
-from pape.metrics.definitions import CellMetric, Cells, MetricSpec, RankMetric, resolve_metrics
+from pape.metrics.confusion import CellMetric, Cells
+from pape.metrics.definitions import Metric, MetricSpec
 from pape.metrics.rows import Rows
 from pape.problems import inputs
-from pape.uncertainty.intervals import beta_shape
+from pape.problems.binary import Binary
 from pape.uncertainty.poisson_binomial import poisson_binomial
+from pape.uncertainty.spreads import MomentSpread
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,7 +23,7 @@ _SMALL_GRID = 10_000
 _NEGLIGIBLE_SHARE_OF_PEAK = 1e-9  # A larger grid's cells below this hold about as much mass in all.
 _STRIP_CELLS = 100_000  # evaluated at once, to stay in the processor's cache
 _POINTS = 4000
-_ENOUGH_FOR_BETA = 40  # expected rows in the rarer class, and expected surprises
+_ENOUGH_FOR_MOMENTS = 40  # expected rows in the rarer class, and expected surprises
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,18 +100,6 @@ class Distribution:
             ax.stairs(masses, edges, fill=True, color="#0072B2")
 
 
-def _rough_order(values: Floats) -> Ints:
-    """Sorting integers that hold a rounded value above its index is several times faster than `argsort`."""
-    index_bits, scaled = len(values).bit_length(), values - values.min()
-    scaled *= 2.0 ** (62 - index_bits) / max(scaled.max(), _ROUNDING)
-    keys = scaled.astype(np.int64)
-    keys <<= index_bits
-    keys |= np.arange(len(values), dtype=np.min_scalar_type(len(values)))
-    keys.sort()
-    keys &= (1 << index_bits) - 1
-    return keys
-
-
 def _collect(name: str, values: Floats, masses: Floats) -> Distribution:
     undefined, total = np.isnan(values), masses.sum()
     undefined_share = float(masses[undefined].sum() / total)
@@ -118,11 +107,8 @@ def _collect(name: str, values: Floats, masses: Floats) -> Distribution:
         return Distribution(name, values[:0], masses[:0], undefined_share)
     if undefined.any():
         values, masses = values[~undefined], masses[~undefined]
-    order = _rough_order(values)
+    order = np.argsort(values)
     gaps = np.diff(ascending := values[order])
-    if gaps.min(initial=0) < -_ROUNDING:  # The values span so much that rounding them mixed some up.
-        order = np.argsort(values)
-        gaps = np.diff(ascending := values[order])
     firsts = np.flatnonzero(np.append(True, gaps > _ROUNDING))
     merged = np.add.reduceat(masses[order], firsts)
     merged /= total
@@ -145,17 +131,17 @@ def _of_cells(metric: CellMetric, p: Floats, predictions: Bools) -> Distribution
     return _collect(metric.name, np.concatenate(values), np.concatenate(masses))
 
 
-def _of_ranking(metric: RankMetric, p: Floats, rows: Rows) -> Distribution:
-    """A beta distribution with the delta method's moments or, where too few rows are in doubt, a simulation."""
+def _approximately(metric: Metric, p: Floats, rows: Rows) -> Distribution:
+    """From the delta method's moments or, where too few rows are in doubt, by simulation."""
     ones, doubt = np.ones(len(p)), p * (1 - p)
-    if min(p.sum(), (1 - p).sum(), 2 * doubt.sum()) < _ENOUGH_FOR_BETA:
+    if min(p.sum(), (1 - p).sum(), 2 * doubt.sum()) < _ENOUGH_FOR_MOMENTS:
         rng = np.random.default_rng(0)
-        draws = ((rng.random(len(p)) < p).astype(float) for _ in range(_POINTS if doubt.any() else 1))
-        values = np.array([metric.formula(rows.ranks, labels, ones) for labels in draws])
+        draws = (1.0 * (rng.random(len(p)) < p) for _ in range(_POINTS if doubt.any() else 1))
+        values = np.array([metric.of(rows, labels[:, None], ones) for labels in draws])
     else:
-        variance = float(metric.slopes(rows.ranks, p) ** 2 @ doubt)
-        shape = beta_shape(metric.formula(rows.ranks, p, ones), variance)
-        values = betaincinv(*shape, (np.arange(_POINTS) + 0.5) / _POINTS)
+        mean, variance = metric.of(rows, p[:, None], ones), doubt @ metric.gradient(rows, p[:, None]) ** 2
+        spread = MomentSpread(metric.low, metric.high, np.array([mean]), variance, ones[:1])
+        values = spread.quantiles_of_parts((np.arange(_POINTS) + 0.5) / _POINTS)
     return _collect(metric.name, values, np.ones(len(values)))
 
 
@@ -164,20 +150,20 @@ def metric_distribution(
 ) -> Distribution:
     """The distribution of `metric` when row i is positive with `probabilities[i]`.
 
-    It is exact for the cells and any function of them. AUROC and average precision are approximate, and rank
-    the rows by `scores`, which default to the probabilities. Predictions default to `scores > 0.5`.
+    It is exact for the cells and any function of them. The other metrics are approximate, and judge
+    `scores`, which default to the probabilities. Predictions default to `scores > 0.5`.
 
     >>> distribution = metric_distribution("accuracy", [0.5, 0.75], [1, 1])
     >>> distribution.values.tolist(), distribution.probabilities.tolist()
     ([0.0, 0.5, 1.0], [0.125, 0.5, 0.375])
     """
-    resolved, *others = resolve_metrics(metric)
+    resolved, *others = Binary().metrics(metric)
     if others:
         raise InputError("metric_distribution takes one metric. For a cell, name it, as in 'true_positive'.")
-    p = inputs.read_scores(probabilities, "probabilities")
-    scores = p if scores is None else inputs.read_scores(scores)
+    p = Binary().read_scores(probabilities, "probabilities")
+    scores = p if scores is None else Binary().read_scores(scores)
     inputs.require_length(p, "probabilities", len(scores))
-    predictions = inputs.read_predictions(predictions, scores)
-    if isinstance(resolved, RankMetric):
-        return _of_ranking(resolved, p, Rows.of(scores, predictions))
-    return _of_cells(resolved, p, predictions)
+    predictions = Binary().read_predictions(predictions, scores)
+    if isinstance(resolved, CellMetric):
+        return _of_cells(resolved, p, predictions)
+    return _approximately(resolved, p, Rows.of(scores, predictions))

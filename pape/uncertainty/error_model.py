@@ -1,70 +1,89 @@
-"""How far a chunk's labels may stray from the probabilities learned on a finite, reweighted reference."""
+"""How far expected terms may be off, when they were learned on a finite, reweighted reference."""
 
 from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
 from pape.base.arrays import Floats, Ints
-from pape.learners.calibration import Isotonic
-from pape.metrics.rows import Reference, Rows
+from pape.metrics.rows import Rows
 from pape.shift.raking import effective_sample_size
+from pape.uncertainty.forecast import Forecast
+from pape.uncertainty.label_noise import LabelNoise
 
 _MAX_BANDS = 20
 _ROWS_PER_BAND = 200
-_COIN_VARIANCE = 0.25
 # At this effective sample size, an adaptation is no surer than its own size. Set by simulation.
 _ROWS_TO_ADAPT = 150
 
 
-class ScoreBands:
-    """Equal-count bands of the reference's scores, each split by the prediction."""
+class _Bands:
+    """Equal-count bands of one term's scores, each split by the prediction."""
 
-    def __init__(self, reference: Rows, most: int = _MAX_BANDS) -> None:
-        n_bands = min(most, max(2, len(reference) // _ROWS_PER_BAND))
-        self._edges = np.unique(np.quantile(reference.scores, np.arange(1, n_bands) / n_bands))
-        self.count = 2 * (len(self._edges) + 1)
+    def __init__(self, view: Rows, misfits: Floats, dispersion: float) -> None:
+        count = min(_MAX_BANDS, max(2, len(view) // _ROWS_PER_BAND))
+        self._edges = np.unique(np.quantile(view.scores, np.arange(1, count) / count))
+        self._band, self._squares, self._dispersion = self.of(view).astype(np.uint8), misfits**2, dispersion
 
-    def of(self, rows: Rows) -> Ints:
-        return 2 * np.searchsorted(self._edges, rows.scores) + rows.predictions
+    def of(self, view: Rows) -> Ints:
+        return 2 * np.searchsorted(self._edges, view.scores) + view.predictions
 
-
-class ErrorModel:
-    """Within a band, the probabilities share one error: that of the band's weighted mean label."""
-
-    def __init__(self, reference: Reference, fitted: Floats | None = None) -> None:
-        self._unadapted = Isotonic(reference.scores, reference.labels)()
-        fitted = self._unadapted(reference.scores) if fitted is None else fitted
-        self._bands = ScoreBands(reference)
-        self._band = self._bands.of(reference)
-        self._squared_residuals = (reference.labels - fitted) ** 2
-        self._unweighted = self._band_variances(np.ones(len(reference)))
-
-    def _band_variances(self, weights: Floats) -> Floats:
+    def variances(self, weights: Floats) -> Floats:
+        """Of each band's weighted mean."""
         total, squares, misfit = (
-            np.bincount(self._band, term, minlength=self._bands.count)
-            for term in (weights, weights**2, weights**2 * self._squared_residuals)
+            np.bincount(self._band, term, minlength=2 * len(self._edges) + 2)
+            for term in (weights, weights**2, weights**2 * self._squares)
         )
         squares = np.maximum(squares, np.finfo(float).tiny)
         effective_rows = total**2 / squares
-        # One imaginary coin toss keeps a band that is empty, or free of errors, from looking certain.
-        return (effective_rows * misfit / squares + _COIN_VARIANCE) / (effective_rows + 1) ** 2
+        # One imaginary row keeps a band that is empty, or free of errors, from looking certain.
+        return (effective_rows * misfit / squares + self._dispersion) / (effective_rows + 1) ** 2
 
-    def variance(self, chunk: Rows, p: Floats, weights: Floats | None = None) -> Callable[[Floats], float]:
-        """A function from g to the variance of the sum of g * (label - p) over the chunk."""
-        band = self._bands.of(chunk)
-        if weights is None:
-            band_variances, doubt = self._unweighted, np.zeros(len(p))
-        else:
-            band_variances = self._band_variances(weights)
+
+class ErrorModel:
+    """Within a band, the expected terms share one error: that of the band's weighted mean.
+
+    `copies` is how many of the rows are worth one.
+    """
+
+    def __init__(
+        self, rows: Rows, terms: Floats, fitted: Floats, noise: LabelNoise, copies: float = 1
+    ) -> None:
+        self._rows, self._terms, self._noise, self._copies = rows, terms, noise, copies
+        scales = noise.scales(fitted)
+        misfits = np.nan_to_num(terms - fitted) / np.where(scales > 0, scales, 1)
+        dispersions = np.broadcast_to(noise.dispersions, terms.shape[1])
+        self._bands = list(map(_Bands, noise.views(rows), misfits.T, dispersions))
+        self._unweighted = [bands.variances(np.ones(len(rows))) for bands in self._bands]
+
+    @cached_property
+    def _unadapted(self) -> Callable[[Rows], Floats]:
+        return self._noise.unadapted(self._rows, self._terms)
+
+    def forecast(self, chunk: Rows, expected: Floats, weights: Floats | None = None) -> Forecast:
+        views = self._noise.views(chunk)
+        variances = (
+            self._unweighted if weights is None else [bands.variances(weights) for bands in self._bands]
+        )
+        starts = np.cumsum([0, *map(len, variances)])
+        cells = (
+            np.array([bands.of(view) for bands, view in zip(self._bands, views, strict=True)]).T + starts[:-1]
+        )
+        scales = self._noise.scales(expected)
+        errors = [partial(_reference_noise, cells, scales, np.concatenate(variances) * self._copies)]
+        if weights is not None:
             # Learned weights fall short of the true ones, the more so on a thin reference.
-            share_in_doubt = min(1.0, np.sqrt(_ROWS_TO_ADAPT / effective_sample_size(weights)))
-            doubt = share_in_doubt * (p - self._unadapted(chunk.scores))
+            share = min(1.0, np.sqrt(_ROWS_TO_ADAPT * self._copies / effective_sample_size(weights)))
+            errors.append(
+                partial(_shortfall, cells % 2, share * np.nan_to_num(expected - self._unadapted(chunk)))
+            )
+        return Forecast(chunk, expected, self._noise, tuple(errors))
 
-        def of(g: Floats) -> float:
-            label_noise = g**2 @ (p * (1 - p))
-            reference_noise = np.bincount(band, g, minlength=self._bands.count) ** 2 @ band_variances
-            # The doubts about the two predicted classes cannot be counted on to cancel.
-            shortfall = np.abs(np.bincount(chunk.predictions, g * doubt)).sum()
-            return float(label_noise + reference_noise + shortfall**2)
 
-        return of
+def _reference_noise(cells: Ints, scales: Floats, variances: Floats, g: Floats) -> float:
+    return float(np.bincount(cells.ravel(), (g * scales).ravel(), len(variances)) ** 2 @ variances)
+
+
+def _shortfall(flagged: Ints, doubt: Floats, g: Floats) -> float:
+    """The doubts about predicted classes and about the others cannot be counted on to cancel."""
+    return float(np.abs(np.bincount(flagged.ravel(), (g * doubt).ravel())).sum() ** 2)

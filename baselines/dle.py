@@ -1,0 +1,25 @@
+"""Direct loss estimation, as NannyML describes it."""
+
+from typing import ClassVar
+
+from pape.estimators.estimator import Estimator
+from pape.estimators.needs import Needs
+from pape.estimators.result import Result
+from pape.learners.loss_models import LossModels
+from pape.metrics.rows import Reference, Rows
+from pape.uncertainty.error_model import ErrorModel
+from pape.uncertainty.label_noise import LossNoise
+
+
+class DLE(Estimator):
+    """Predict each row's loss from its features and prediction, with no cross-fitting or reweighting."""
+
+    needs: ClassVar[Needs] = Needs(problems=("regression",), features=True)
+
+    def _fit(self, reference: Reference) -> None:
+        self._expected = LossModels(reference, self._terms, self._is_categorical, self.metrics_)()
+        fitted = self._expected(reference)
+        self._errors = ErrorModel(reference, self._terms, fitted, LossNoise(fitted, self._terms))
+
+    def _estimate(self, chunk: Rows) -> Result:
+        return self._result_from(self._errors.forecast(chunk, self._expected(chunk)), self._shift(chunk))

@@ -1,0 +1,75 @@
+"""Prediction-powered inference with power tuning, PPI++ (Angelopoulos, Duchi and Zrnic, 2023)."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from pape.base.arrays import Floats
+from pape.baselines.audited import Audited
+from pape.estimators.needs import Needs
+from pape.estimators.result import Estimate, Result
+from pape.estimators.robust_forecasts import RobustForecaster
+from pape.metrics.definitions import Metric, evaluate
+from pape.metrics.regression import MeanMetric
+from pape.metrics.rows import Reference, Rows, widened
+from pape.tracking.label_user import Added
+
+
+def powered_mean(seen: Floats, predicted: Floats, unlabelled: Floats) -> tuple[float, float]:
+    """The mean of Y and its variance, from Y and its prediction on labelled rows, and the prediction on others."""
+    n, others = len(seen), len(unlabelled)
+    spread = (1 + n / others) * np.concatenate([predicted, unlabelled]).var(ddof=1)
+    power = (
+        np.clip(np.mean((seen - seen.mean()) * (predicted - predicted.mean())) / spread, 0, 1)
+        if spread
+        else 0
+    )
+    rectified = seen - power * predicted
+    return (
+        power * unlabelled.mean() + rectified.mean(),
+        power** 2 * unlabelled.var() / others + rectified.var() / n,
+    )
+
+
+class PPI(Audited):
+    """Chunk by chunk, correct the mean predicted loss by its error on the labelled rows.
+
+    The predictions are those of `DoublyRobust`'s outcome model. A metric that is not a mean is linearised there.
+    """
+
+    needs: ClassVar[Needs] = Needs(features=True, labels=True, effort=2)
+
+    def _fit(self, reference: Reference) -> None:
+        self._forecaster = RobustForecaster(
+            self.problem_, reference, self._terms, self._is_categorical, self._seed
+        )
+        super()._fit(reference)
+
+    def _prepare(self, rows: Rows) -> Floats:
+        return self._forecaster.model.expected(rows)
+
+    def _estimate(self, chunk: int) -> Result:
+        added = self._added(chunk)
+        if added.known.all():
+            return self._result(self.problem_.realized(self.metrics_, added.rows, added.labels))
+        values = evaluate(self.metrics_, added.rows, added.prepared)
+        if not added.known.any():
+            return self._result(values)
+        return self._result({m.name: self._corrected(chunk, m, values[m.name]) for m in self.metrics_})
+
+    def _corrected(self, chunk: int, metric: Metric, value: float) -> Estimate:
+        added = self._added(chunk)
+        rows, terms = self._labelled(added)
+        expected = widened(added.prepared, terms.shape[1])
+        g = metric.gradient(added.rows, expected) * len(added.rows)
+        predicted = self._losses(added.rows, expected, g)
+        mean, variance = self._mean(chunk, added, self._losses(rows, terms, g[added.known]), predicted)
+        change = mean - predicted.mean()
+        if isinstance(metric, MeanMetric) and g.any():  # A root is taken after the correction.
+            corrected = np.nan_to_num(expected + g * change / (g[0] @ g[0]))
+            rooted = evaluate([metric], added.rows, corrected)[metric.name]
+            change = (metric.low if np.isnan(rooted) else rooted) - value
+        return self._normal(metric, value + change, variance)
+
+    def _mean(self, chunk: int, added: Added, seen: Floats, predicted: Floats) -> tuple[float, float]:
+        return powered_mean(seen, predicted[added.known], predicted[~added.known])

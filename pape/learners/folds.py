@@ -1,0 +1,57 @@
+"""How to hold reference rows out, so that a model is judged as production will judge it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pape.base.arrays import Ints
+from pape.metrics.rows import Labels, Reference
+
+_FOLDS, _BLOCKS, _BLOCK_ROWS = 5, 15, 40
+_FEWEST_SURPRISES, _COPIED_DISAGREEMENT = 20, 0.1
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Stretches of time. With random folds, a model is rewarded for recognising the day from the features."""
+
+    of_row: Ints
+    blocks: Ints
+    """Shorter stretches, between which the reference's drift shows."""
+    in_time_order: bool
+    """False if the rows are sorted by their label or score, and so were dealt at random."""
+    copies: float
+    """How many times the typical row was repeated, as by a join; 1 if none was."""
+
+    @classmethod
+    def of(cls, reference: Reference, seed: int) -> "Folds":
+        n, scores = len(reference), reference.leading_scores
+        in_order = not (_is_sorted(reference.labels) or _is_sorted(scores))
+        place = np.arange(n) if in_order else np.random.default_rng(seed).permutation(n)
+        keys = pd.util.hash_pandas_object(pd.DataFrame(reference.features).assign(score=scores), index=False)
+        _, first, group = np.unique(keys.to_numpy(), return_index=True, return_inverse=True)
+        copies = _copies(group, np.lexsort([group, scores]), reference.labels)
+        if copies > 1:  # A row's copies join it, or each would vouch for the others.
+            place = np.argsort(np.argsort(place[first]))[group] * n // len(first)
+        count = int(np.clip(n // _BLOCK_ROWS, 1, _BLOCKS))
+        return cls(place * _FOLDS // n, place * count // n, in_order, copies)
+
+
+def _is_sorted(values: np.ndarray) -> bool:
+    steps = np.diff(values.astype(float))
+    if (steps >= 0).all() or (steps <= 0).all():
+        return bool(steps.any())
+    return np.count_nonzero(steps) < len(np.unique(values)) < len(values) / 10  # one class after another
+
+
+def _copies(group: Ints, by_score: Ints, labels: Labels) -> float:
+    """Coarse features repeat by chance, with labels that differ as those of similar rows do. Copies never differ."""
+    sizes = pd.DataFrame({"group": group, "label": labels}).value_counts().to_numpy()
+    if len(sizes) < 2 * _FEWEST_SURPRISES:
+        return 1.0
+    same, differ = np.diff(group[by_score]) == 0, np.diff(labels[by_score].astype(float)) != 0
+    expected = same.sum() * differ[~same].sum() / max((~same).sum(), 1)
+    if expected > _FEWEST_SURPRISES and differ[same].sum() < _COPIED_DISAGREEMENT * expected:
+        return float(sizes @ sizes / sizes.sum())
+    return float(np.gcd.reduce(sizes))

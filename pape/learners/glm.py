@@ -1,0 +1,65 @@
+"""Generalised linear models with an offset and a ridge penalty."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import Bounds, minimize
+from scipy.special import expit
+
+from pape.base.arrays import Floats
+
+_REACH = 30.0  # keeps a line search from overflowing
+
+
+class Link(NamedTuple):
+    mean: Callable[[Floats], Floats]
+    loss: Callable[[Floats, Floats], tuple[float, Floats]]
+    """From the linear predictor and the target: the total loss, and each row's derivative."""
+    lightgbm: dict[str, Any]
+
+
+def _log_loss(z: Floats, y: Floats) -> tuple[float, Floats]:
+    return float(np.logaddexp(0, z).sum() - z @ y), expit(z) - y
+
+
+def _tweedie_loss(z: Floats, y: Floats) -> tuple[float, Floats]:
+    root = np.exp(z.clip(-_REACH, _REACH) / 2)
+    return 2 * float((root + y / root).sum()), root - y / root
+
+
+def _squared_loss(z: Floats, y: Floats) -> tuple[float, Floats]:
+    return float((z - y) @ (z - y)) / 2, z - y
+
+
+LOGIT = Link(expit, _log_loss, {"objective": "binary"})
+# Between Poisson's loss, which large errors dominate, and the gamma's, which cannot take a zero.
+LOG = Link(np.exp, _tweedie_loss, {"objective": "tweedie", "tweedie_variance_power": 1.5})
+IDENTITY = Link(np.asarray, _squared_loss, {"objective": "l2"})
+
+
+def fit_ridge(
+    link: Link,
+    design: Floats | sparse.csr_array,
+    target: Floats,
+    offset: Floats,
+    penalty: Floats | float,
+    steps: int = 100,
+    lowest: Floats | None = None,
+) -> Floats:
+    """The coefficients, each at least its `lowest`."""
+    scale = 1 / np.sqrt(
+        (design * design).sum(axis=0) * min(target.var(), 1) + penalty
+    )  # evens out the curvature
+
+    def loss(scaled: Floats) -> tuple[float, Floats]:
+        coefficients = scaled * scale
+        (total, slopes), shrinkage = link.loss(offset + design @ coefficients, target), penalty * coefficients
+        return total + shrinkage @ coefficients / 2, (slopes @ design + shrinkage) * scale
+
+    bounds, options = None if lowest is None else Bounds(lowest / scale), {"maxiter": steps, "gtol": 0.01}
+    return (
+        minimize(loss, np.zeros(len(scale)), jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+        * scale
+    )

@@ -1,0 +1,50 @@
+"""Direct loss estimation: a default LightGBM regressor from the features and the prediction to each loss."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pape.base.arrays import Bools, Floats
+from pape.learners import boosting
+from pape.metrics.definitions import Metric
+from pape.metrics.regression import ABSOLUTE, ERROR, TERMS
+from pape.metrics.rows import Rows
+
+if TYPE_CHECKING:
+    from pape.learners.forest import Forest
+
+
+class LossModels:
+    """Only the terms that the metrics read get a model. The others are NaN."""
+
+    def __init__(self, rows: Rows, terms: Floats, categorical: Bools, metrics: Sequence[Metric]) -> None:
+        needed = {ABSOLUTE}.union(*(getattr(metric, "columns", ()) for metric in metrics))
+        self._design, self._categorical = _design(rows), np.append(categorical, False)
+        self._targets = {
+            column: terms[:, column] for column in needed if not np.isnan(terms[:, column]).any()
+        }
+
+    def __call__(self, weights: Floats | None = None) -> Callable[[Rows], Floats]:
+        fitted = {}
+        for column, target in self._targets.items():
+            # Dividing by a power of two changes no tree, and keeps any unit within single precision.
+            unit = 2.0 ** np.frexp(np.abs(target).mean())[1]
+            forest = boosting.train(
+                self._design, target / unit, "l2", categorical=self._categorical, weights=weights
+            )
+            fitted[column] = forest, unit
+        return partial(_predict, fitted)
+
+
+def _design(rows: Rows) -> Floats:
+    return np.column_stack([rows.features, rows.scores])
+
+
+def _predict(fitted: "dict[int, tuple[Forest, float]]", rows: Rows) -> Floats:
+    design, expected = _design(rows), np.full((len(rows), len(TERMS)), np.nan, order="F")
+    for column, (forest, unit) in fitted.items():
+        expected[:, column] = (forest.predict(design) * unit).clip(-np.inf if column == ERROR else 0)
+    expected[rows.scores <= -1, TERMS.index("msle")] = np.nan
+    return expected

@@ -1,0 +1,44 @@
+"""How much each feature says, on its own, about something else."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pape.base.arrays import Bools, Floats
+from pape.base.notices import Notice, NoticeKind
+from pape.learners.partitions import Partition
+
+_ROWS, _BINS, _ROWS_PER_BIN = 10_000, 64, 20
+_LEAK_RATIO = 0.2
+
+_LEAK = NoticeKind(
+    "feature_leaks_label",
+    "{feature!r} gives the label away: alone, it explains {share:.0%} of the reference's labels, far more than the "
+    "model does. If it is known only after the outcome, leave it out of the features.",
+)
+
+
+def explained_shares(features: Floats, categorical: Bools, targets: Floats) -> Floats:
+    """For each feature, the share of the targets' total variance that its cells explain, beyond chance."""
+    rows = np.random.default_rng(0).permutation(len(features))[:_ROWS]
+    centred = targets[rows] - targets[rows].mean(axis=0)
+    total, shares = (centred**2).sum(), np.zeros(features.shape[1])
+    for j, values in enumerate(features[rows].T if total else []):
+        if not np.isnan(values).all():
+            cells = Partition(values, categorical[j], min(_BINS, len(rows) // _ROWS_PER_BIN + 1)).of(values)
+            counts = np.bincount(cells)
+            between = sum(np.bincount(cells, column) ** 2 for column in centred.T) @ (1 / counts.clip(1))
+            shares[j] = 1 - (1 - between / total) * (len(rows) - 1) / (len(rows) - np.count_nonzero(counts))
+    return shares.clip(0, 1)
+
+
+def leak_notices(
+    features: Floats, categorical: Bools, names: Sequence[str], labels: Floats, scores: Floats
+) -> list[Notice]:
+    """`labels` and `scores` have the same columns: class indicators and probabilities, or numbers."""
+    common = np.argsort(-labels.var(axis=0))[:16]
+    labels, scores = labels[:, common], scores[:, common]
+    unexplained = min(1.0, ((labels - scores) ** 2).mean() / (labels.var(axis=0).mean() or np.inf))
+    shares = explained_shares(features, categorical, labels)
+    leaks = np.flatnonzero((1 - shares < _LEAK_RATIO * unexplained) & (unexplained > 0.05))
+    return [_LEAK(feature=names[j], share=float(shares[j])) for j in leaks]

@@ -1,0 +1,120 @@
+"""A bank of Kalman filters that follows the tilt θ, and learns how much it drifts.
+
+A chunk's θ is a slow part, which carries over from chunk to chunk, plus a part for that chunk alone. Their sizes
+are unknown, so each filter assumes a pair of them, and is weighed by how well it has predicted the labels.
+"""
+
+from collections.abc import Iterable
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from pape.base.arrays import Floats
+from pape.learners.tilts import Evidence
+
+_PERSISTENCE = 0.97
+_SLOW = {0.0: 0.5, 0.015: 0.15, 0.035: 0.15, 0.08: 0.12, 0.18: 0.06, 0.4: 0.02}  # size: prior weight
+_ALONE = {0.0: 0.5, 0.05: 0.2, 0.12: 0.15, 0.28: 0.1, 0.6: 0.05}
+_LEAK = (
+    0.003  # of the weight goes back to the prior each chunk, so that a calm history cannot hide a new drift
+)
+_JUMP, _JUMP_WEIGHT = 0.4, 0.03  # Production may differ from the reference from its first day.
+
+_SIZES = np.array(list(product(_SLOW, _ALONE)))
+_PRIOR = np.outer(list(_SLOW.values()), list(_ALONE.values())).ravel()
+
+
+class Belief(NamedTuple):
+    """A mixture of normal distributions, one from each filter."""
+
+    weights: Floats
+    means: Floats
+    covariances: Floats
+
+    @property
+    def mean(self) -> Floats:
+        return self.weights @ self.means
+
+    @property
+    def covariance(self) -> Floats:
+        apart = self.means - self.mean
+        return np.tensordot(self.weights, self.covariances, 1) + (apart.T * self.weights) @ apart
+
+    def flat(self) -> Floats:
+        return np.concatenate([part.ravel() for part in self])
+
+    @classmethod
+    def from_flat(cls, numbers: Floats, size: int) -> "Belief":
+        rows = len(numbers) // (1 + size + size**2)
+        weights, means, covariances = np.split(numbers, [rows, rows * (1 + size)])
+        return cls(weights, means.reshape(rows, size), covariances.reshape(rows, size, size))
+
+
+def _variances(belief: Belief) -> tuple[Floats, Floats]:
+    """Of each filter's slow step, and of its part for one chunk alone."""
+    slow, alone = np.resize(_SIZES, (len(belief.weights), 2)).T ** 2
+    return slow[:, None, None], alone[:, None, None]
+
+
+def after_reference(blocks: Iterable[Evidence], size: int) -> Belief:
+    """The belief about the slow part, just before production's first chunk."""
+    spread = _SIZES[:, 0, None, None] ** 2 / (1 - _PERSISTENCE**2)
+    belief = Belief(_PRIOR, np.zeros((len(_PRIOR), size)), spread * np.eye(size))
+    for evidence in blocks:
+        belief = after(belief, evidence)
+    return Belief(
+        np.outer([1 - _JUMP_WEIGHT, _JUMP_WEIGHT], belief.weights).ravel(),
+        np.tile(belief.means, (2, 1)),
+        np.concatenate([belief.covariances, belief.covariances + _JUMP**2 * np.eye(size)]),
+    )
+
+
+def after(belief: Belief, evidence: Evidence | None) -> Belief:
+    """From the slow part before a chunk to that before the next."""
+    size = belief.means.shape[1]
+    return _stepped(_absorbed(belief, evidence, slice(0, size), _variances(belief)[1]), size)
+
+
+def of_chunk(belief: Belief, evidence: Evidence | None, later: Iterable[Evidence | None]) -> Belief:
+    """A chunk's θ, from the slow part before it, its own labels, and those of the chunks after it."""
+    size, alone = belief.means.shape[1], _variances(belief)[1]
+    slow, own = slice(0, size), slice(size, None)
+    joint = Belief(belief.weights, np.tile(belief.means, 2), np.tile(belief.covariances, (2, 2)))
+    joint.covariances[:, own, own] += alone * np.eye(size)
+    joint = _absorbed(joint, evidence, own, 0 * alone)
+    for seen in later:
+        joint = _absorbed(_stepped(joint, size), seen, slow, alone)
+    return Belief(joint.weights, joint.means[:, own], joint.covariances[:, own, own])
+
+
+def _stepped(belief: Belief, size: int) -> Belief:
+    """One chunk on. The slow part is the first `size` numbers; any others stay as they are."""
+    moves = np.arange(belief.means.shape[1]) < size
+    keep = np.where(moves, _PERSISTENCE, 1)
+    prior = np.pad(_PRIOR, (0, len(belief.weights) - len(_PRIOR)))
+    return Belief(
+        (1 - _LEAK) * belief.weights + _LEAK * prior,
+        belief.means * keep,
+        belief.covariances * np.outer(keep, keep) + _variances(belief)[0] * np.diag(moves),
+    )
+
+
+def _absorbed(belief: Belief, evidence: Evidence | None, part: slice, extra: Floats) -> Belief:
+    """Bayes's rule, where the evidence is about `part` plus noise of variance `extra`."""
+    if evidence is None:
+        return belief
+    (pull, information), identity = evidence, np.eye(len(evidence.pull))
+    means, across = belief.means[:, part], belief.covariances[:, :, part]
+    spread = across[:, part] + extra * identity
+    surprise, widening = pull - means @ information, identity + information @ spread
+    inverse = np.linalg.inv(widening)
+    step = (inverse @ surprise[:, :, None])[:, :, 0]
+    fit = np.einsum("gi,gi->g", means, pull + surprise) + np.einsum("gi,gij,gj->g", surprise, spread, step)
+    covariances = belief.covariances - across @ inverse @ information @ across.mT
+    return Belief(
+        softmax(np.log(belief.weights + 1e-300) + (fit - np.linalg.slogdet(widening)[1]) / 2),
+        belief.means + (across @ step[:, :, None])[:, :, 0],
+        (covariances + covariances.mT) / 2,
+    )

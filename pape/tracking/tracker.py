@@ -1,0 +1,193 @@
+"""The label-free estimate, corrected by whatever labels there are."""
+
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from pape.base.arrays import Floats, Ints
+from pape.base.notices import NoticeKind
+from pape.estimators.needs import Needs
+from pape.estimators.result import Estimate, Result
+from pape.estimators.robust_forecasts import RobustForecaster
+from pape.learners.tilts import Evidence
+from pape.metrics.definitions import evaluate
+from pape.metrics.rows import Reference, Rows
+from pape.shift.diagnostics import Shift
+from pape.tracking import drift
+from pape.tracking.audits import most_telling
+from pape.tracking.label_user import LabelUser
+from pape.tracking.tilted_forecast import TiltedForecast
+from pape.uncertainty.forecast import Forecast
+
+HINDSIGHT = 8
+"""A chunk's estimate uses the labels of all chunks before it, and of this many after."""
+EVIDENCE_VERSION = 1
+"""Of what `evidence` and `state` return. Stored ones of another version must be recomputed from the rows."""
+
+_UNORDERED = NoticeKind(
+    "reference_not_in_time_order",
+    "The reference is sorted by its label or score, so it shows nothing of how this stream drifts, and the "
+    "intervals may be too narrow. Give its rows in time order.",
+)
+
+
+class Change(NamedTuple):
+    """A metric's change from the reference: the part that the inputs explain, and the concept's, with its interval."""
+
+    total: float
+    inputs: float
+    concept: float
+    lower: float
+    upper: float
+
+
+class _Prepared(NamedTuple):
+    free: Forecast
+    shift: Shift
+
+
+class Tracker(LabelUser):
+    """Start from `DoublyRobust`'s forecast, and follow its error through time with any labels, however few or late.
+
+    Give the reference's rows in time order: they teach it how much this stream drifts.
+
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.random((5_000, 1))
+    >>> tracker = Tracker(["accuracy"]).fit(X, rng.random(5_000) < X[:, 0], X[:, 0])
+    >>> for week in range(4):  # The labels no longer have anything to do with the scores.
+    ...     X = rng.random((1_000, 1))
+    ...     chunk = tracker.add(X, X[:, 0])
+    ...     tracker.label(chunk, tracker.choose(chunk, budget=100), rng.random(100) < 0.5)
+    >>> round(tracker.estimate(chunk)["accuracy"].value, 1)
+    0.5
+    """
+
+    needs: ClassVar[Needs] = Needs(features=True, labels=True, effort=3)
+
+    def _fit(self, reference: Reference) -> None:
+        self._forecaster = RobustForecaster(
+            self.problem_, reference, self._terms, self._is_categorical, self._seed
+        )
+        folds, fitted = self._forecaster.folds, self._forecaster.model.out_of_fold
+        self._tilt = self._forecaster.tilt
+        self._notices += self._forecaster.notices + ([] if folds.in_time_order else [_UNORDERED()])
+        blocks = (np.flatnonzero(folds.blocks == block) for block in np.unique(folds.blocks))
+        thinned = (rows[:: 1 + len(rows) * self._terms.shape[1] // 200_000] for rows in blocks)
+        said = (self._evidence_of(reference.take(rows), fitted[rows], self._terms[rows]) for rows in thinned)
+        once = (Evidence(pull / folds.copies, information / folds.copies) for pull, information in said)
+        self._first = drift.after_reference(once, self._tilt.size)
+        super()._fit(reference)
+
+    def _start(self) -> None:
+        super()._start()
+        self._evidence: dict[int, Evidence | None] = {}
+        self._before = [self._first]  # the belief just before each chunk, as far as it is up to date
+
+    def _prepare(self, rows: Rows) -> _Prepared:
+        assert self._detector is not None
+        shift = self._detector.examine(rows.features)
+        return _Prepared(self._forecaster(rows, shift), shift)
+
+    def _on_label(self, chunk: int) -> None:
+        self._evidence.pop(chunk, None)
+        del self._before[chunk + 1 :]
+
+    def _estimate(self, chunk: int) -> Result:
+        return self._result_from(self.forecast(chunk), self._added(chunk).prepared.shift)
+
+    def forecast(self, chunk: int, labels: bool = True) -> Forecast:
+        """What is expected of each row's label; without `labels`, what was expected before any."""
+        return self._tilted(chunk) if labels else self._added(chunk).prepared.free
+
+    def explain(self, chunk: int) -> dict[str, Change]:
+        """Split each metric's change from the reference between the inputs and the concept."""
+        tilted, free = self._tilted(chunk), self.forecast(chunk, labels=False)
+        before = self._on_reference(len(free.rows))
+        by_inputs, now = (
+            evaluate(self.metrics_, free.rows, forecast.expected) for forecast in (free, tilted)
+        )
+        changes = {}
+        for metric in self.metrics_:
+            name, g = metric.name, metric.gradient(free.rows, tilted.expected)
+            concept = now[name] - by_inputs[name]
+            # The labelled rows' luck is in the estimate, and is no change of the concept.
+            luck = free.label_noise((g - tilted.on_unknown(g))[:, : free.expected.shape[1]])
+            spread = None if np.isnan(concept) else tilted.mixture(concept, g, luck, -np.inf, np.inf)
+            bounds = Estimate.within(concept, spread, self.confidence or 0.95)
+            total = now[name] - before[name]
+            changes[name] = Change(total, total - concept, concept, bounds.lower, bounds.upper)
+        return changes
+
+    def _choose(self, chunk: int, unlabelled: Ints, budget: int, rng: np.random.Generator) -> Ints:
+        tilted, free = self._tilted(chunk), self.forecast(chunk, labels=False)
+        own_noise, slopes = np.zeros(len(free.rows)), []
+        for metric in self.metrics_:
+            g = tilted.on_unknown(metric.gradient(free.rows, tilted.expected))
+            noise = tilted.noise.by_row(tilted.expected, g)
+            own_noise += noise / (noise.sum() or 1)
+            slopes.append(tilted.slopes(g) / np.sqrt(noise.sum() or 1))
+        design = self._tilt.design(free.rows.take(unlabelled), free.expected[unlabelled])
+        information = self._tilt.information(tilted.expected[unlabelled, : free.expected.shape[1]], design)
+        doubt = tilted.belief.covariance + 0.01 * np.eye(
+            self._tilt.size
+        )  # The labels serve later chunks too.
+        return unlabelled[
+            most_telling(information, own_noise[unlabelled], np.array(slopes), doubt, budget, rng)
+        ]
+
+    def _tilted(self, chunk: int) -> TiltedForecast:
+        added = self._added(chunk)
+        later = [
+            self._said_by(other) for other in range(chunk + 1, min(chunk + 1 + HINDSIGHT, len(self._chunks)))
+        ]
+        while later and later[-1] is None:
+            later.pop()
+        belief = drift.of_chunk(self._belief_before(chunk), self._said_by(chunk), later)
+        free = added.prepared.free
+        design = self._tilt.design(free.rows, free.expected)
+        return TiltedForecast.of(free, self._tilt, design, belief, added.known, self._labelled(added)[1])
+
+    def _belief_before(self, chunk: int) -> drift.Belief:
+        for earlier in range(len(self._before) - 1, chunk):
+            self._before.append(drift.after(self._before[-1], self._said_by(earlier)))
+        return self._before[chunk]
+
+    def _said_by(self, chunk: int) -> Evidence | None:
+        if chunk not in self._evidence:
+            added = self._added(chunk)
+            rows, terms = self._labelled(added)
+            expected = added.prepared.free.expected[added.known]
+            self._evidence[chunk] = self._evidence_of(rows, expected, terms) if len(rows) else None
+        return self._evidence[chunk]
+
+    def _evidence_of(self, rows: Rows, expected: Floats, terms: Floats) -> Evidence:
+        return self._tilt.evidence(expected, self._tilt.design(rows, expected), terms)
+
+    # A history holds too many rows for memory, so it stores these few numbers for each chunk.
+
+    def evidence(self, chunk: int) -> Floats | None:
+        """All that other chunks need of this one. None if it has no labels."""
+        said = self._said_by(chunk)
+        return None if said is None else np.vstack(said).ravel()
+
+    def add_evidence(self, evidence: Floats | None) -> int:
+        """Take the next chunk by its `evidence` alone. It cannot be estimated."""
+        table = None if evidence is None else np.reshape(evidence, (-1, self._tilt.size))
+        self._evidence[len(self._chunks)] = None if table is None else Evidence(table[0], table[1:])
+        self._chunks.append(None)
+        return len(self._chunks) - 1
+
+    def forget(self, chunk: int) -> None:
+        """Drop a chunk's rows, and keep its evidence."""
+        self._said_by(chunk)
+        self._chunks[chunk] = None
+
+    def state(self, chunk: int) -> Floats:
+        """All that this chunk and later ones need of earlier ones."""
+        return self._belief_before(chunk).flat()
+
+    def resumed(self, state: Floats) -> Self:
+        """A fresh copy, whose chunk 0 is the one that `state` was taken before."""
+        twin = self.fresh()
+        twin._before = [drift.Belief.from_flat(np.asarray(state), self._tilt.size)]
+        return twin

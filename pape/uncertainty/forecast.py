@@ -1,0 +1,92 @@
+"""What a method expects of each row's label, and how sure it is."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from pape.base.arrays import Bools, Floats, Ints
+from pape.metrics.confusion import CellMetric, Cells
+from pape.metrics.definitions import Metric, evaluate
+from pape.metrics.rows import Rows
+from pape.uncertainty.label_noise import ClassNoise, LabelNoise
+from pape.uncertainty.spreads import GridSpread, MomentSpread, Spread, likely_matrices
+
+Variance = Callable[[Floats], float]
+"""From g, with a number for each row and term, to a variance of the sum of g * terms."""
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """`expected` has each row's expected terms. An estimate is the metric of those."""
+
+    rows: Rows
+    expected: Floats
+    noise: LabelNoise = field(default_factory=ClassNoise)
+    errors: tuple[Variance, ...] = ()
+    """Independent ways in which `expected` may be wrong."""
+    known: Bools | None = None
+    """The rows whose terms are their labels', and so are in no doubt."""
+
+    def label_noise(self, g: Floats) -> float:
+        return float(self.noise.by_row(self.expected, self.on_unknown(g)).sum())
+
+    def model_error(self, g: Floats) -> float:
+        g = self.on_unknown(g)
+        return sum(error(g) for error in self.errors)
+
+    def on_unknown(self, g: Floats) -> Floats:
+        return g if self.known is None else g * ~self.known[:, None]
+
+    def doubting(self, *errors: Variance) -> "Forecast":
+        return replace(self, errors=(*self.errors, *errors))
+
+    def take(self, index: Ints | Bools) -> "Forecast":
+        errors = tuple(partial(_on_some_rows, error, index, len(self.rows)) for error in self.errors)
+        known = None if self.known is None else self.known[index]
+        return Forecast(self.rows.take(index), self.expected[index], self.noise, errors, known)
+
+    def spread(self, metric: Metric, value: float, g: Floats) -> Spread | None:
+        """Of the metric's realized value. `g` is its gradient."""
+        if isinstance(metric, CellMetric):
+            return GridSpread.of(metric, *self._matrices)
+        variance = self.label_noise(g) + self.model_error(g)
+        return MomentSpread(metric.low, metric.high, np.array([value]), np.array([variance]), np.ones(1))
+
+    @cached_property
+    def _matrices(self) -> tuple[Cells, Floats]:
+        sides = [1.0 * side[:, None] for side in (self.rows.predictions, ~self.rows.predictions)]
+        moments = [((g * self.expected).sum(), self.label_noise(g) + self.model_error(g)) for g in sides]
+        return likely_matrices(self.rows.predictions, *np.array(moments).T)
+
+    def extreme_values(self, metrics: Sequence[Metric], outside: Bools) -> dict[str, tuple[float, float]]:
+        """Each metric's worst and best value over labellings of the rows outside, where it has them."""
+        candidates, filled = [evaluate(metrics, self.rows, self.expected)], self.expected.copy()
+        if outside.any():
+            for terms in self.noise.extremes(self.rows, outside):
+                filled[outside] = terms
+                candidates.append(evaluate(metrics, self.rows, filled))
+            if len(candidates) == 1:
+                return {}
+        extremes = {}
+        for metric in metrics:
+            values = [candidate[metric.name] for candidate in candidates]
+            low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+            extremes[metric.name] = (low, high) if metric.higher_is_better else (high, low)
+        return extremes
+
+
+def _on_some_rows(error: Variance, index: Ints | Bools, count: int, g: Floats) -> float:
+    everywhere = np.zeros((count, g.shape[1]))
+    everywhere[index] = g
+    return error(everywhere)
+
+
+def shared_error(direction: Floats) -> Variance:
+    """All rows may be off together, by about `direction`, one way or the other."""
+    return partial(_along, np.nan_to_num(direction))
+
+
+def _along(direction: Floats, g: Floats) -> float:
+    return float((g * direction).sum()) ** 2

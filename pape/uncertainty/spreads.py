@@ -1,0 +1,143 @@
+"""Distributions of a metric's realized value, from which intervals are read."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import betainc, betaincinv, ndtr, ndtri
+
+from pape.base.arrays import Bools, Floats
+from pape.metrics.confusion import CellMetric, Cells
+
+# Enough that grid error is far below a percent of the interval's width.
+_GRID_POINTS = 56
+_GRID_REACH = 6.0  # in standard deviations
+_TINY = 1e-300
+
+
+def beta_shape(mean: Any, variance: Any) -> tuple[Any, Any]:
+    """The beta distribution with these moments, or the nearest that exists."""
+    mean = np.clip(mean, 1e-9, 1 - 1e-9)
+    concentration = np.maximum(mean * (1 - mean) / np.maximum(variance, 1e-18) - 1, 1e-3)
+    return mean * concentration, (1 - mean) * concentration
+
+
+@dataclass(frozen=True)
+class MomentSpread:
+    """A mixture whose parts have these moments, and stay within the metric's range.
+
+    Between two bounds they are beta distributions, beside one they are lognormal, and otherwise normal.
+    """
+
+    low: float
+    high: float
+    means: Floats
+    variances: Floats
+    weights: Floats
+
+    def quantile(self, level: float) -> float:
+        ends = self.quantiles_of_parts(level)
+        lowest, highest = float(ends.min()), float(ends.max())
+        if not self.probability_below(lowest) < level < self.probability_below(highest):
+            return float(self.weights @ ends)
+        return brentq(
+            lambda x: self.probability_below(x) - level, lowest, highest, xtol=(highest - lowest) * 1e-5
+        )
+
+    def probability_below(self, limit: float) -> float:
+        if not self.variances.any():
+            return float(self.weights @ (self.means < limit))
+        first, second = self._parameters
+        if np.isfinite(self.high - self.low):
+            return float(self.weights @ betainc(first, second, min(max(self._distance(limit), 0), 1)))
+        if np.isinf([self.low, self.high]).all():
+            return float(self.weights @ ndtr((limit - first) / second))
+        return float(
+            self.weights @ ndtr(self._way * (np.log(max(self._distance(limit), _TINY)) - first) / second)
+        )
+
+    def probability_above(self, limit: float) -> float:
+        return (
+            1 - self.probability_below(limit)
+            if self.variances.any()
+            else float(self.weights @ (self.means > limit))
+        )
+
+    @property
+    def _way(self) -> int:
+        return 1 if np.isfinite(self.low) else -1
+
+    def _distance(self, value: Any) -> Any:
+        """From the finite bound; as a share of the range, if there are two."""
+        distance = value - self.low if self._way > 0 else self.high - value
+        return distance / (self.high - self.low) if np.isfinite(self.high - self.low) else distance
+
+    @cached_property
+    def _parameters(self) -> tuple[Floats, Floats]:
+        if np.isfinite(span := self.high - self.low):
+            return beta_shape(self._distance(self.means), self.variances / span**2)
+        if np.isinf([self.low, self.high]).all():
+            return self.means, np.sqrt(self.variances) + _TINY
+        means = np.maximum(self._distance(self.means), 1e-3 * np.sqrt(self.variances) + _TINY)
+        spread = np.log1p((np.sqrt(self.variances) / means) ** 2)
+        return np.log(means) - spread / 2, np.sqrt(spread) + 1e-15
+
+    def quantiles_of_parts(self, level: Any) -> Floats:
+        if not self.variances.any():
+            return self.means
+        first, second = self._parameters
+        if np.isfinite(span := self.high - self.low):
+            return self.low + span * betaincinv(first, second, level)
+        if np.isinf([self.low, self.high]).all():
+            return first + second * ndtri(level)
+        return (self.low if self._way > 0 else self.high) + self._way * np.exp(
+            first + self._way * second * ndtri(level)
+        )
+
+
+@dataclass(frozen=True)
+class GridSpread:
+    """Ascending values and their masses. Quantiles are mid-p, so that small chunks do not over-cover."""
+
+    values: Floats
+    masses: Floats
+
+    @classmethod
+    def of(cls, metric: CellMetric, cells: Cells, masses: Floats) -> "GridSpread | None":
+        values = metric.of_cells(cells)
+        defined = ~np.isnan(values) & (masses > 0)
+        if not defined.any():
+            return None
+        distinct, index = np.unique(values[defined], return_inverse=True)
+        return cls(distinct, np.bincount(index, masses[defined]) / masses[defined].sum())
+
+    def quantile(self, level: float) -> float:
+        return float(np.interp(level, np.cumsum(self.masses) - self.masses / 2, self.values))
+
+    def probability_below(self, limit: float) -> float:
+        return min(1.0, float(self.masses[self.values < limit].sum()))
+
+    def probability_above(self, limit: float) -> float:
+        return min(1.0, float(self.masses[self.values > limit].sum()))
+
+
+Spread = MomentSpread | GridSpread
+
+
+def likely_matrices(predictions: Bools, means: Floats, variances: Floats) -> tuple[Cells, Floats]:
+    """A grid of confusion matrices and their masses, from the moments of the counts TP and FN."""
+    sizes = predictions.sum(), (~predictions).sum()
+    (tp, tp_masses), (fn, fn_masses) = map(_count_grid, sizes, means, variances)
+    return Cells.given(predictions, tp[:, None], fn), np.outer(tp_masses, fn_masses)
+
+
+def _count_grid(n: int, mean: float, variance: float) -> tuple[Floats, Floats]:
+    """Likely values of a count out of `n`, and their masses."""
+    if n == 0:
+        return np.zeros(1), np.ones(1)
+    reach = _GRID_REACH * np.sqrt(variance) + 2
+    counts = np.unique(np.linspace(max(0, mean - reach), min(n, mean + reach), _GRID_POINTS).round())
+    edges = np.concatenate([[0], (counts[1:] + counts[:-1]) / (2 * n), [1]])
+    return counts, np.diff(betainc(*beta_shape(mean / n, variance / n**2), edges)).clip(0)
