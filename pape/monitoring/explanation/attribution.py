@@ -148,6 +148,8 @@ def _segments(name: str, reference: pd.DataFrame, period: pd.DataFrame, features
     if (column := known.get(name, known.get(fold(name)))) is None:
         raise InputError(f"There is no column {name!r} to segment by. {suggestion(name, list(period))}")
     old, new, many = reference.get(column), period[column], period[column].nunique() > _FEW_VALUES
+    if old is not None and old.isna().all():
+        old = None
     if many and column not in features and new.dtype.kind == "O":
         with suppress(TypeError, ValueError):  # Columns that are not features may hold numbers as text.
             old, new = None if old is None else pd.to_numeric(old), pd.to_numeric(new)
@@ -161,7 +163,7 @@ def _levels(column: Binned, effects: Floats, from_labels: Floats) -> Iterator[Re
     revealed = np.bincount(new, from_labels, count)
     added = np.bincount(new, effects[-size:], count) / size + revealed
     was = np.bincount(old, effects[: len(old)], count) / max(1, len(old))
-    for place in np.flatnonzero(sum(column.shares)):
+    for place in np.flatnonzero(sum(column.shares)).tolist():
         yield {
             "kind": "segment",
             "name": column.name,

@@ -1,6 +1,7 @@
 """The present state as gauges, in Prometheus's text format."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -27,7 +28,7 @@ def prometheus_text(findings: Findings, model: str) -> str:
     """`model` labels every sample, so that one collector can serve the files of several models."""
     document, lines = summary_document(findings), []
 
-    def gauge(name: str, meaning: str, samples: list[tuple[dict[str, Any], float | None]]) -> None:
+    def gauge(name: str, meaning: str, samples: Sequence[tuple[dict[str, Any], float | None]]) -> None:
         lines.extend([f"# HELP pape_{name} {meaning}", f"# TYPE pape_{name} gauge"])
         for labels, value in samples:
             pairs = [
