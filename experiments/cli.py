@@ -1,6 +1,8 @@
 """The command line of `run.py` and `pape-bench`."""
 
 import argparse
+import atexit
+import gc
 import re
 import shlex
 import sys
@@ -10,6 +12,7 @@ from pathlib import Path
 
 from pape.errors import InputError, MissingDependencyError
 from pape.experiments import config
+from pape.experiments.targets import importing
 
 _USAGE_ERROR, _INTERRUPTED = 2, 130
 
@@ -51,7 +54,10 @@ def _run(overrides: list[str], swept: list[str], study: Path | None, show_only: 
         return True
     if swept:
         print(f"\n# {' '.join(swept)}", flush=True)
-    from pape.experiments.sweep.benchmark import run_benchmark  # late, so that mistakes are answered at once
+    with importing():
+        from pape.experiments.sweep.benchmark import (
+            run_benchmark,
+        )  # late, so that mistakes are answered at once
 
     program = "python run.py" if Path(sys.argv[0]).name == "run.py" else "pape-bench"
     arguments = shlex.join([*(["--config", str(study)] if study else []), *overrides])
@@ -59,6 +65,9 @@ def _run(overrides: list[str], swept: list[str], study: Path | None, show_only: 
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    atexit.register(
+        gc.freeze
+    )  # Python would spend a third of a second collecting what the exit frees anyway.
     parser = _parser()
     options = parser.parse_intermixed_args(arguments)
     if options.help:

@@ -130,7 +130,7 @@ def _key_types(schema: Any = Settings, prefix: str = "") -> dict[str, Any]:
     for name, hint in get_type_hints(schema).items():
         types[prefix + name] = hint
         if is_dataclass(hint):
-            types |= _key_types(hint, f"{prefix}{name}.")
+            types |= _key_types(cast(type, hint), f"{prefix}{name}.")
     return types
 
 

@@ -3,11 +3,12 @@
 import ast
 import hashlib
 import json
+import sys
 import sysconfig
 from collections.abc import Iterator
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
-from importlib.metadata import packages_distributions, version
+from importlib.metadata import distribution, distributions, packages_distributions
 from importlib.util import find_spec, resolve_name
 from itertools import chain
 from pathlib import Path
@@ -16,7 +17,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 _INSTALLED = [Path(sysconfig.get_path(name)) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
-_distributions = cache(packages_distributions)
+_NAMED_OTHERWISE = {"sklearn": ["scikit-learn"], "xgboost": ["xgboost", "xgboost-cpu"]}
+_owners = cache(packages_distributions)
 
 
 def digest(*parts: Any) -> str:
@@ -57,7 +59,7 @@ def of_code(*roots: str) -> str:
             continue
         module, _, name = root.partition(":")
         package = module.partition(".")[0]
-        if not (top := _find(package)):
+        if (package not in own and package in seen) or not (top := _find(package)):
             continue
         if package not in own and _is_installed(top):
             seen[package] = _versions(package)
@@ -74,7 +76,11 @@ def of_code(*roots: str) -> str:
 
 
 def _find(name: str) -> ModuleSpec | None:
-    """Find a module without running it."""
+    """Find a module without running it. A user's own may come and go while this process lives."""
+    return _find_once(name) if name.partition(".")[0] == "pape" else _search(name)
+
+
+def _search(name: str) -> ModuleSpec | None:
     parent = name.rpartition(".")[0]
     if not parent:
         try:
@@ -89,6 +95,9 @@ def _find(name: str) -> ModuleSpec | None:
     return PathFinder.find_spec(name, locations) or (find_spec(name) if parent == "pape" else None)
 
 
+_find_once = cache(_search)
+
+
 def _is_installed(spec: ModuleSpec) -> bool:
     path = Path(spec.origin or next(iter(spec.submodule_search_locations or []), "built-in"))
     return (
@@ -98,7 +107,15 @@ def _is_installed(spec: ModuleSpec) -> bool:
 
 @cache
 def _versions(package: str) -> list[str]:
-    return sorted({f"{name} {version(name)}" for name in _distributions().get(package, [])})
+    if package in sys.stdlib_module_names:
+        return []
+    # Asking every distribution what it holds takes half a second, so the likely names come first.
+    likely = [
+        found for name in _NAMED_OTHERWISE.get(package, [package]) for found in distributions(name=name)
+    ]
+    return sorted(
+        {f"{package} {found.version}" for found in likely or map(distribution, _owners().get(package, []))}
+    )
 
 
 class _Source(NamedTuple):

@@ -1,8 +1,10 @@
 """Settings that name code, by an import path under `_target_`, or that name files."""
 
+import gc
 import inspect
 import pkgutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +13,21 @@ from pape.errors import InputError
 TARGET = "_target_"
 
 
+@contextmanager
+def importing() -> Iterator[None]:
+    """Modules leave no garbage, and looking for it takes a fifth of their time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(0)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 def resolve(path: str, what: str) -> Any:
     try:
-        return pkgutil.resolve_name(path)
+        with importing():
+            return pkgutil.resolve_name(path)
     except Exception as error:  # Importing runs the user's module, which may raise anything.
         raise InputError(
             f"Cannot import {what} {path}: {type(error).__name__}: {error}. "

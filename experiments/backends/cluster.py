@@ -186,7 +186,7 @@ def slurm_script(slurm: object, jobs: object) -> str:
 
 
 def _submit_to_slurm(slurm: Any, jobs: Any, stack: ExitStack) -> tuple[SLURMCluster, int]:
-    settings = _slurm_settings(slurm, jobs) | {"job_cls": _SlurmJob}
+    settings: dict[str, Any] = _slurm_settings(slurm, jobs) | {"job_cls": _SlurmJob}
     settings["scheduler_options"] = {
         "dashboard": False,
         "dashboard_address": "127.0.0.1:0",

@@ -15,6 +15,8 @@ from typing import Any, Self, TypeVar
 import pyarrow
 from threadpoolctl import threadpool_limits
 
+from pape.experiments.targets import importing
+
 T = TypeVar("T")
 
 # For libraries that load later. LightGBM ignores OpenMP's setting and asks joblib for the cores.
@@ -92,8 +94,10 @@ def run_in_worker(pickled_job: bytes, origin: Origin) -> bytes:
 
     def run() -> bytes:
         _adopt(origin)
+        with importing():
+            job = pickle.loads(pickled_job)
         with one_thread():
-            return pickle.dumps(pickle.loads(pickled_job)())
+            return pickle.dumps(job())
 
     outcome = attempt(run)
     return pickle.dumps(outcome) if isinstance(outcome, JobFailure) else outcome

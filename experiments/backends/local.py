@@ -22,6 +22,7 @@ from pape.experiments.backends.isolation import (
     run_in_worker,
     unpack_result,
 )
+from pape.experiments.targets import resolve
 
 T = TypeVar("T")
 
@@ -71,6 +72,11 @@ class ProcessBackend:
             for _, worker in running.values():
                 self._stop(worker)
 
+    def warm_up(self, workers: int, target: str) -> None:
+        """Start workers now that later jobs will need, so that they import while the first jobs run."""
+        for worker in range(min(workers, self.workers)):
+            self._submit(worker, pickle.dumps(partial(_load, target)))
+
     def close(self) -> None:
         for worker in list(self._pools):
             self._stop(worker)
@@ -89,6 +95,10 @@ class ProcessBackend:
     def _stop(self, worker: int) -> None:
         if pool := self._pools.pop(worker, None):
             pool.shutdown(kill_workers=True)
+
+
+def _load(target: str) -> None:
+    resolve(target, "the method")
 
 
 def _start_worker(parent: int) -> None:

@@ -227,7 +227,7 @@ class Stream:
         else:
             labels, classes = pd.factorize(rows["label"], sort=True)
         outcomes = pd.DataFrame({"part": np.repeat(list(_CHUNKS), counts), "label": labels})
-        chunks = consecutive_chunks(*counts, sizes=[size]).assign(
+        chunks = consecutive_chunks(counts[0], counts[1], counts[2], [size]).assign(
             condition="" if self.in_time_order else "no shift"
         )
         return Dataset(features, categorical, outcomes, chunks, coded_problem(source.problem, len(classes)))

@@ -38,7 +38,7 @@ class _InBatches:
         return np.round(votes / self._n_trees, 12)  # Rounding error must not break ties.
 
     def predict(self, X: Any) -> Floats:
-        return sum(batch.n_estimators * batch.predict(X) for batch in self._batches) / self._n_trees
+        return np.divide(sum(batch.n_estimators * batch.predict(X) for batch in self._batches), self._n_trees)
 
 
 def family(training: Training, **settings: Any) -> Untrained:

@@ -44,7 +44,7 @@ def store_realized(
     )
     sizes = dataset.chunks["rows"].iloc[dataset.scored].map(len).unique().tolist()
     errors = {size: standard_errors(metrics, reference, terms, size, n_samples, seed) for size in sizes}
-    records = []
+    records: list[tuple[object, ...]] = []
     for position, (number, rows) in enumerate(
         zip(dataset.chunks["chunk"], dataset.chunks["rows"], strict=True)
     ):

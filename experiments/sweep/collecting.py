@@ -66,7 +66,8 @@ class _Collection:
         self.frames["timeline"].append(
             realized.loc[~scored, ["dataset", "model", "chunk", "metric", "realized"]]
         )
-        wanted, answers = [], []
+        wanted: list[dict[str, Any]] = []
+        answers: list[pa.Table] = []
         for method in self._plan.methods:
             if reason := scenario.reason_to_skip(method):
                 self.skipped[method.key, reason][scenario.data.problem.name] = None

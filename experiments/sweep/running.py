@@ -12,6 +12,7 @@ from tqdm import tqdm
 from pape.errors import InputError
 from pape.experiments.backends import Backend, open_backend
 from pape.experiments.backends.isolation import JobFailure
+from pape.experiments.backends.local import ProcessBackend
 from pape.experiments.cache import DamagedEntryError, Entry
 from pape.experiments.datasets.dataset import Design
 from pape.experiments.stages.estimating import UndeclaredStateError
@@ -148,6 +149,10 @@ def _prepare(plan: Plan, designs: list[Design], backend: Callable[[], Backend], 
     keyed = [(design, plan.cache, dataset_key(design)) for design in designs]
     work = [Job(partial(prepare, *k), 1, "data", k[0].identity.name) for k in keyed if not find_prepared(*k)]
     if work:
+        if isinstance(workers := backend(), ProcessBackend):
+            workers.warm_up(
+                sum(len(plan.models(design.identity)) for design in designs), plan.methods[0].target
+            )
         with _progress("Data", work) as bar:
             _run(work, backend(), bar, outcome)
     outcome.prepared = {data.identity.name: data for k in keyed if (data := find_prepared(*k))}

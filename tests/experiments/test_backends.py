@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -99,6 +100,7 @@ def test_in_process_jobs_leave_the_process_as_it_was(my_jobs):
 def test_workers_do_not_outlive_a_killed_parent(my_jobs, name):
     skip_without(name)
     script = f"""
+from contextlib import contextmanager
 from functools import partial
 import my_jobs
 from pape.experiments.backends import open_backend
@@ -122,6 +124,21 @@ def is_running(status):
         return False
 
 
+@contextmanager
+def paused_worker(address):
+    """As Dask pauses one that nears its memory limit."""
+    from distributed import Client, Status
+
+    def set_status(status, dask_worker):
+        dask_worker.status = status
+        return os.getpid()
+
+    with Client(address, set_as_default=False) as client:
+        first = min(client.nthreads())
+        yield client.run(set_status, Status.paused, workers=[first])[first]
+        client.run(set_status, Status.running, workers=[first])
+
+
 def test_a_running_cluster_with_edits_and_deaths(my_jobs, tmp_path, backend_dask, monkeypatch):
     with dask_cluster(tmp_path / "elsewhere") as cluster:
         settings = {"address": cluster.address}
@@ -139,6 +156,8 @@ def test_a_running_cluster_with_edits_and_deaths(my_jobs, tmp_path, backend_dask
 
         with open_backend("dask", -1, settings) as backend:
             assert results_of(backend, [my_jobs.version] * 2) == ["edited since"] * 2
+            with paused_worker(cluster.address) as pid:
+                assert pid not in results_of(backend, [os.getpid] * 4)
             threading.Thread(target=kill_the_stalled_worker, daemon=True).start()
             jobs = [partial(my_jobs.stall_the_first_time, "started"), *squares(my_jobs, 5)]
             assert results_of(backend, jobs) == ["second try", 0, 1, 4, 9, 16]
