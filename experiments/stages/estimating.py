@@ -15,7 +15,7 @@ from pape.estimators.duck_typing import call, read_estimates
 from pape.experiments.backends.isolation import JobFailure
 from pape.experiments.cache import Entry
 from pape.experiments.datasets.dataset import REFERENCE, Dataset, from_columns
-from pape.experiments.stages.method import Method
+from pape.experiments.stages.entrant import Entrant
 from pape.metrics.definitions import Metric
 from pape.metrics.rows import Rows
 from pape.tracking.replay import NO_LABELS, Chunk, LabelPolicy, replay
@@ -59,7 +59,7 @@ class Uncached:
 class Estimation:
     dataset: Dataset
     outputs: Rows
-    method: Method
+    method: Entrant
     metrics: list[Metric]
     seed: int
     watching: Callable[[], AbstractContextManager[None]]

@@ -7,7 +7,7 @@ from pape.errors import InputError
 from pape.estimators.needs import Needs, needs_of
 from pape.experiments import fingerprints
 from pape.experiments.settings import Settings, chosen
-from pape.experiments.stages.method import Method, takes_any_keyword
+from pape.experiments.stages.entrant import Entrant, takes_any_keyword
 from pape.experiments.targets import TARGET, code_in, files_in, resolve
 
 _PUBLISHED_RATIO = "boosted"
@@ -54,7 +54,7 @@ def _shared_ratio(factory: Any, settings: dict[str, Any], needs: Needs) -> Any:
     return settings.get("density_ratio", default)
 
 
-def _resolve(key: str, run: Settings) -> Method:
+def _resolve(key: str, run: Settings) -> Entrant:
     settings = _definition(key, run.method)
     label, origin = settings.pop("label", key), settings.pop("origin", "user")
     factory = resolve(settings[TARGET], "the method")
@@ -64,7 +64,7 @@ def _resolve(key: str, run: Settings) -> Method:
     if not takes_any_keyword(factory):
         chosen(f"setting of {key},", settings, inspect.signature(factory).parameters)
     needs = needs_of(factory)
-    return Method(
+    return Entrant(
         key=key,
         label=label,
         origin="oracle" if needs.truth else origin,
@@ -77,6 +77,6 @@ def _resolve(key: str, run: Settings) -> Method:
     )
 
 
-def resolve_methods(keys: list[str], run: Settings) -> list[Method]:
+def resolve_methods(keys: list[str], run: Settings) -> list[Entrant]:
     require_known_names("method", run.method, keys)
     return [_resolve(key, run) for key in dict.fromkeys(keys)]

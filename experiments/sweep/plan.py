@@ -13,7 +13,7 @@ from pape.experiments.datasets.dataset import Identity
 from pape.experiments.fingerprints import digest, of_code
 from pape.experiments.models.catalog import KINDS, OWN, Kind, default_models
 from pape.experiments.settings import Settings, chosen
-from pape.experiments.stages.method import Method
+from pape.experiments.stages.entrant import Entrant
 from pape.experiments.sweep.lineup import fingerprint_of, require_known_names, resolve_methods, short_name
 from pape.experiments.sweep.policies import list_policies
 from pape.experiments.targets import TARGET, files_in, resolve
@@ -114,7 +114,7 @@ class Plan:
             return settings
         return {"encoding": settings.pop("encoding", "one_hot"), "estimator": settings}
 
-    def is_refreshed(self, method: Method) -> bool:
+    def is_refreshed(self, method: Entrant) -> bool:
         return not {method.key, short_name(method.key)}.isdisjoint(self.settings.refresh)
 
     def _model_definition(self, model: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from pape.problems.problem import Problem
 
 
 @dataclass(frozen=True)
-class Method:
+class Entrant:
     key: str
     label: str
     origin: str
