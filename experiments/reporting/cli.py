@@ -1,50 +1,95 @@
 """The `pape-report` command."""
 
 import argparse
+import re
 import sys
 from pathlib import Path
+from typing import Any
 
 from pape.errors import InputError
-from pape.experiments.reporting.findings import Findings
+from pape.experiments.reporting.analysis.study import Study
+from pape.experiments.reporting.files import PAGE
 from pape.experiments.reporting.merge import merge_runs
-from pape.experiments.reporting.method_tables import leaderboard_table, main_table
-from pape.experiments.reporting.report import write_report
 from pape.experiments.reporting.run import Run
 from pape.experiments.reporting.run_format import MANIFEST
+from pape.experiments.reporting.text import wording
+from pape.experiments.reporting.text.sections import main_tables, ranking_tables
+from pape.experiments.reporting.text.table import wrapped
+from pape.experiments.reporting.view import not_among
+from pape.experiments.reporting.writing import markdown_tables, write_report
+
+_VIEW = ("focus", "baseline", "methods", "labels", "select_on", "width")
 
 
 def main(arguments: list[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    view = {name: value for name in _VIEW if (value := getattr(options, name)) is not None}
     try:
-        folders = list(dict.fromkeys(run for folder in options.folders for run in _runs_in(folder)))
+        found = {run.resolve(): run for folder in options.folders for run in _runs_in(folder)}
+        folders = list(found.values())
         if options.compare:
-            findings = Findings(_merged(folders))
-            print(main_table(findings).to_text(), leaderboard_table(findings).to_text(), sep="\n\n")
+            _compare(Study(_merged(folders, options.common), **view))
         elif options.merge_into:
-            _merge(folders, options.merge_into)
+            _merge(_merged(folders, options.common), options.merge_into, view)
+        elif options.table or options.output:
+            run = _merged(folders, options.common) if len(folders) > 1 else Run.load(folders[0])
+            _print_table(run, options.table, view) if options.table else _report_apart(
+                run, options.output, view
+            )
+        elif options.common:
+            raise InputError("--common goes with --compare, --merge-into, --output or --table.")
         else:
-            return _rebuild(folders)
+            return _rebuild(folders, view)
     except (InputError, OSError) as error:
         print(f"pape-report: {error}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        return 130
     return 0
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pape-report",
-        description="Rebuild the tables, figures and report.html of stored runs, or compare runs. "
+        description="Rebuild the tables, figures and report.html of stored runs, or pool and compare runs. "
         "No estimate is recomputed.",
     )
     parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help="a run, or a folder of runs")
-    action = parser.add_mutually_exclusive_group()
-    action.add_argument(
-        "--compare", action="store_true", help="rank the runs' methods together; write nothing"
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--compare", action="store_true", help="rank the runs' methods together; write nothing")
+    add("--merge-into", type=Path, metavar="NEW_FOLDER", help="store them as one run, with a report")
+    add(
+        "--output", type=Path, metavar="FOLDER", help="write one report there, and leave the runs as they are"
     )
-    action.add_argument(
-        "--merge-into", type=Path, metavar="NEW_FOLDER", help="store them as one run, with a report"
+    add("--table", metavar="NAME", help="print one table in Markdown, such as leaderboard; write nothing")
+    parser.add_argument("--common", action="store_true", help="keep only the scenarios that the runs share")
+
+    add = parser.add_argument_group("what the report shows").add_argument
+    lists: dict[str, Any] = {"type": _split, "action": "extend"}
+    add("--focus", metavar="METHOD", help="the method to highlight, draw and test against the others")
+    add("--baseline", metavar="METHOD", help="the method that changes are measured against")
+    add("--methods", **lists, metavar="A,B", help="show only these, with the focus and the baseline")
+    add("--labels", **lists, metavar="A,B", help="show only these label policies, such as '25 random,3 late'")
+    add(
+        "--select-on",
+        **lists,
+        metavar="A,B",
+        help="select variants on these datasets, and report on the others",
     )
+    add("--width", type=float, metavar="INCHES", help="of figures and LaTeX tables (default: 5.5)")
     return parser
+
+
+def _split(text: str) -> list[str]:
+    """At the commas outside brackets, since a variant's key may hold some. Hydra's outer brackets may stay.
+
+    >>> _split("[cbpe, Mine[a=1, b=2]]")
+    ['cbpe', 'Mine[a=1, b=2]']
+    """
+    inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+    return [
+        name.strip() for name in re.findall(r"(?:\[(?:\[[^\]]*\]|[^\]])*\]|[^,])+", inner) if name.strip()
+    ]
 
 
 def _runs_in(folder: Path) -> list[Path]:
@@ -60,31 +105,55 @@ def _runs_in(folder: Path) -> list[Path]:
     return runs
 
 
-def _rebuild(folders: list[Path]) -> int:
+def _rebuild(folders: list[Path], view: dict[str, Any]) -> int:
     """One unreadable run does not stop the others."""
     status = 0
     for folder in folders:
         try:
-            _report(Run.load(folder), folder)
+            _report(Run.load(folder), folder, view)
         except (InputError, OSError) as error:
             print(f"pape-report: skipped {folder}. {error}", file=sys.stderr)
             status = 2
     return status
 
 
-def _merged(folders: list[Path]) -> Run:
+def _merged(folders: list[Path], common: bool) -> Run:
     if len(folders) < 2:
         raise InputError("Give at least two runs to compare or merge.")
-    return merge_runs({str(folder): Run.load(folder) for folder in folders})
+    return merge_runs({str(folder): Run.load(folder) for folder in folders}, common)
 
 
-def _merge(folders: list[Path], destination: Path) -> None:
+def _compare(study: Study) -> None:
+    tables = [*main_tables(study), *ranking_tables(study)]
+    print(
+        "\n".join(map(wrapped, wording.verdicts(study))), *(table.to_text() for table in tables), sep="\n\n"
+    )
+
+
+def _print_table(run: Run, name: str, view: dict[str, Any]) -> None:
+    tables = markdown_tables(run, **view)
+    if name not in tables:
+        raise not_among("table", name, tables)
+    print(tables[name])
+
+
+def _merge(run: Run, destination: Path, view: dict[str, Any]) -> None:
     if destination.exists() and (destination.is_file() or any(destination.iterdir())):
         raise InputError(f"{destination} already exists. Merge into a new or empty folder.")
-    run = _merged(folders)
+    run.manifest["view"] = run.manifest.get("view", {}) | view
+    Study(run)  # a mistake in the options must leave the folder free for the next try
     run.save(destination)
-    _report(run, destination)
+    _report(run, destination, {})
 
 
-def _report(run: Run, folder: Path) -> None:
-    print(f"{write_report(run, folder)}\nReport: {folder / 'report.html'}\n")
+def _report_apart(run: Run, folder: Path, view: dict[str, Any]) -> None:
+    """A report must not stand beside another run's manifest, nor replace a user's own files."""
+    if (folder / MANIFEST).exists() or (any(folder.glob("*")) and not (folder / PAGE).exists()):
+        raise InputError(
+            f"{folder} holds other files. Give --output a new folder, or one that it wrote before."
+        )
+    _report(run, folder, view)
+
+
+def _report(run: Run, folder: Path, view: dict[str, Any]) -> None:
+    print(f"{write_report(run, folder, **view)}\nReport: {folder / PAGE}\n")

@@ -1,6 +1,7 @@
 """The stored results of one run, from which every table and figure is built."""
 
 import json
+import math
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +11,14 @@ import pandas as pd
 
 from pape.base.atomic import atomic_path
 from pape.errors import InputError
+from pape.experiments.reporting.files import remove_report
 from pape.experiments.reporting.run_format import (
     AGGREGATIONS,
     COLUMNS,
     FORMAT_VERSION,
     LIMITS,
     MANIFEST,
+    RANGES,
     complete_table,
     migrate_manifest,
 )
@@ -50,7 +53,7 @@ class Run:
             raise InputError(f"The manifest does not list the methods {', '.join(sorted(unlisted))}.")
 
     def save(self, folder: str | Path, compact: bool = False) -> None:
-        """Write the run. A folder never holds a manifest beside the tables of another run.
+        """Write the run. A folder never holds a manifest beside the tables or report of another run.
 
         `compact` keeps seven digits of each estimate and its bounds, which halves the size.
         """
@@ -61,7 +64,9 @@ class Run:
             for name in COLUMNS:
                 scratch = renames.enter_context(atomic_path(folder / f"{name}.parquet"))
                 _write_table(getattr(self, name), scratch, compact)
-            (folder / MANIFEST).unlink(missing_ok=True)
+            if (folder / MANIFEST).exists():
+                remove_report(folder)
+                (folder / MANIFEST).unlink()
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -99,6 +104,15 @@ class Run:
     def origin(self, method: str) -> str:
         return self.manifest["methods"][method].get("origin", "user")
 
+    def family(self, method: str) -> str:
+        """The key that the method had before a merge told its variants apart."""
+        return self.manifest["methods"][method].get("variant_of", method)
+
+    def range_of(self, metric: str) -> tuple[float, float]:
+        entry = self.manifest.get("metrics", {}).get(metric) or RANGES.get(metric, {})
+        low, high = entry.get("low"), entry.get("high")
+        return -math.inf if low is None else low, math.inf if high is None else high
+
     def parent(self, method: str) -> str | None:
         """The method of this run that `method` varies: `pape` for `pape_isotonic`."""
         stems = [key for key in self.manifest["methods"] if method.startswith(f"{key}_")]
@@ -117,6 +131,10 @@ class Run:
     @property
     def data_note(self) -> str:
         return self.manifest.get("data_note", "")
+
+    @property
+    def is_migrated(self) -> bool:
+        return "migrated_from" in self.manifest
 
     @property
     def aggregation(self) -> str:

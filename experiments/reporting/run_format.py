@@ -12,6 +12,9 @@ MANIFEST = "manifest.json"
 AGGREGATIONS = ("mean", "geometric")
 STAND_IN_ERRORS = 3
 """Format 1 stored no alert limits. They are taken to lie this many standard errors from the reference."""
+_SHARES = ["accuracy", "average_precision", "balanced_accuracy", "f1", "precision", "recall", "roc_auc"]
+RANGES = {name: {"low": 0, "high": 1} for name in [*_SHARES, "specificity"]} | {"mcc": {"low": -1, "high": 1}}
+"""Of the metrics that format 1 knew, whose ranges it did not store."""
 
 SCENARIO = ["dataset", "model", "seed"]
 CHUNK = ["dataset", "seed", "chunk"]
@@ -61,8 +64,13 @@ def complete_table(name: str, table: pd.DataFrame, manifest: dict[str, Any]) -> 
     if required := [column for column in absent if column not in defaults]:
         raise InputError(f"The table {name} lacks the columns {', '.join(required)}.")
     table = table.assign(**{column: defaults[column] for column in absent})
-    unfilled = [column for column in types if types[column] is str and table[column].hasnans]
-    table = table.assign(**{column: table[column].astype(object).fillna("") for column in unfilled})
+    for column in (column for column in types if types[column] is not float and table[column].hasnans):
+        stand_in = defaults.get(column, "" if types[column] is str else None)
+        table[column] = (
+            table[column]
+            .astype(object)
+            .where(table[column].notna(), stand_in(table) if callable(stand_in) else stand_in)
+        )
     if "choice" in types:  # Without a budget there is nothing to choose, so those policies are one.
         table["choice"] = table["choice"].where(table["budget"] > 0, "random")
     return table.astype(types).reset_index(drop=True)

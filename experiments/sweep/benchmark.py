@@ -8,7 +8,7 @@ from pape.base.atomic import require_writable
 from pape.errors import InputError
 from pape.experiments.backends import importable
 from pape.experiments.cache import DamagedEntryError
-from pape.experiments.reporting import Run, write_report
+from pape.experiments.reporting import Run, refuse_overwriting, write_report
 from pape.experiments.settings import Settings
 from pape.experiments.sweep import dry_run
 from pape.experiments.sweep.collecting import collect
@@ -33,6 +33,7 @@ def run_benchmark(settings: Settings, command: str, study: Path | None = None) -
             return _download(plan)
         folder = Path(settings.output_dir).expanduser()
         folder /= "shard_{}_of_{}".format(*parse_shard(settings.shard)) if settings.shard else ""
+        refuse_overwriting(folder, [*plan.inputs(), *filter(None, [study])])
         require_writable(folder, folder=True)
         try:
             outcome, run = _compute(plan, command)
@@ -43,7 +44,7 @@ def run_benchmark(settings: Settings, command: str, study: Path | None = None) -
         raise InputError(outcome.failures[0].error.removeprefix("InputError: "))
     run.save(folder)
     _report_features(outcome)
-    print(write_report(run, folder))
+    print(write_report(run, folder, cache_dir=plan.cache.folder / "reports"))
     _report_omissions(plan, run)
     work = f"Ran {outcome.jobs_run:,} jobs" if outcome.jobs_run else "Computed nothing"
     print(f"\n{work}. Tables, figures and report.html are in {folder}")

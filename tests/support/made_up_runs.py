@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pape.experiments.reporting import Run
+from pape.experiments.reporting.analysis.study import Study
 
 SE = 0.01
 REFERENCE = 0.8
@@ -70,6 +71,11 @@ def made_up_run(
     )
 
 
+def findings_of(run, **options):
+    (findings,) = Study(run, **options).parts
+    return findings
+
+
 def _estimates(cases, method, noise):
     if method == "cot":
         cases = cases[cases["metric"] == "accuracy"]
@@ -86,3 +92,58 @@ def _grid(**levels):
 
 def _normal(name, table):
     return np.random.default_rng(zlib.crc32(name.encode())).normal(size=len(table))
+
+
+METRICS = {"binary": ["accuracy", "f1"], "multiclass": ["accuracy"], "regression": ["mae"]}
+
+
+def made_up_streams(streams=5, chunks=8, budgets=(10, 40, 160), delays=(1, 3)):
+    """Three problems and many label policies, with errors that are known exactly.
+
+    On stream n every error is (n + 1) times `error_of`. The first two streams of each problem are tuned on.
+    """
+    policies = [(0, np.nan, "random"), *((0, delay, "random") for delay in delays)]
+    policies += [(budget, np.nan, choice) for budget in budgets for choice in ("random", "method")]
+    runs, estimates = [], []
+    for problem, metrics in METRICS.items():
+        names = [f"{problem}_{n}" for n in range(streams)]
+        run = made_up_run({"pape": 1}, names, ["lightgbm"], chunks, metrics)
+        number = run.scenarios["state"].astype(int)
+        run.scenarios = run.scenarios.assign(problem=problem, tuned=number < 2, task="", state="")
+        runs.append(run)
+        cases = run.estimates.drop(columns=["budget", "delay", "choice"])
+        if problem == "regression":
+            cases = cases.assign(alert_lower=np.nan, alert_upper=REFERENCE + 3 * SE)
+        step = SE * (cases["dataset"].str[-1].astype(int) + 1) * (-1) ** cases["chunk"]
+        entries = [(key, *policies[0]) for key in ("test_set", "dle" if problem == "regression" else "cbpe")]
+        entries += [("tracker", *policy) for policy in policies]
+        entries += [("ppi", *policy) for policy in policies if policy[0]]
+        for method, budget, delay, choice in entries:
+            estimate = cases["realized"] + step * error_of(method, budget, delay, choice)
+            answers = {"estimate": estimate, "lower": estimate - 3.5 * SE, "upper": estimate + 3.5 * SE}
+            unsure = (method == "tracker") & cases["dataset"].str.endswith("4")
+            policy = {"budget": budget, "delay": delay, "choice": choice}
+            estimates.append(cases.assign(method=method, cannot_tell=unsure, **answers, **policy))
+    origins = dict.fromkeys(["test_set", "cbpe", "dle", "ppi"], "paper") | {"tracker": "ours"}
+    manifest = runs[0].manifest | {
+        "methods": {key: {"label": key, "origin": origin} for key, origin in origins.items()},
+        "skipped": [{"method": "dle", "where": "binary", "reason": "It covers only regression."}],
+        "aggregation": "geometric",
+        "figures": ["streams"],
+    }
+    del manifest["stand_in_limits"]
+    tables = {
+        name: pd.concat(getattr(run, name) for run in runs) for name in ("chunks", "scenarios", "timeline")
+    }
+    return Run(
+        pd.concat(estimates), **tables, costs=pd.DataFrame(), failures=pd.DataFrame(), manifest=manifest
+    )
+
+
+def error_of(method, budget, delay, choice):
+    if method == "ppi":
+        return np.sqrt(40 / budget)
+    if method == "tracker":
+        late = 1 if np.isnan(delay) else delay / 4
+        return late * (0.9 if choice == "method" else 1) / (1 + budget / 80)
+    return {"test_set": 3, "cbpe": 2, "dle": 16}[method]

@@ -1,0 +1,1 @@
+"""The statistics of a stored run. Nothing here formats or draws."""

@@ -1,0 +1,106 @@
+"""Errors within groups of cases."""
+
+from itertools import pairwise, takewhile
+
+import numpy as np
+import pandas as pd
+
+from pape.experiments.reporting.analysis.cases import Scores
+from pape.experiments.reporting.analysis.comparisons import CHANGE
+from pape.experiments.reporting.analysis.measures import share
+from pape.experiments.reporting.analysis.resampling import Bootstrap
+
+COLUMNS = ["by", "group", "method", "nmae", *CHANGE, "coverage", "warned_share", "cases", "resampled"]
+CONDITIONS = [
+    *["no shift", "covariate shift", "miscalibrated model"],
+    *["lost support", "label shift", "concept shift"],
+]
+SHIFT_EDGES = [0, 0.05, 0.1, 0.2, 0.4, 1]
+WINDOW_CENTRES = range(1, 14)
+FEWEST_IN_WINDOW = 100
+OCTAVES = {"<1": 0, "1-2": 1, "2-4": 2, "4-8": 4, ">8": 8}  # where each window starts, in SE
+
+
+def break_down(scores: Scores, baseline: str | None) -> pd.DataFrame:
+    """Mean NMAE, and its change against the baseline, in every way that this run's cases differ."""
+    parts = [
+        _describe_group(scores.where(groups == group), scores.complete_methods, baseline).assign(
+            by=by, group=group
+        )
+        for by, groups in _groupings(scores.cases).items()
+        if groups.nunique() > 1
+        for group in groups.cat.remove_unused_categories().cat.categories
+    ]
+    return pd.concat(parts, ignore_index=True)[COLUMNS] if parts else pd.DataFrame(columns=COLUMNS)
+
+
+def _describe_group(scores: Scores, complete: list[str], baseline: str | None) -> pd.DataFrame:
+    bootstrap = Bootstrap.of(scores)
+    rivals = [method for method in complete if method != baseline]
+    changes = {
+        method: bootstrap.ratio(method, baseline).as_change()
+        for method in rivals
+        if baseline is not None and baseline in complete
+    }
+    table = pd.DataFrame(
+        {
+            "nmae": scores.average(scores.loss),
+            "coverage": scores.covered.mean(),
+            "warned_share": share(scores.warned, scores.offered),
+            "cases": scores.offered.sum(),
+            "resampled": bootstrap.kind,
+        }
+    ).join(pd.DataFrame.from_dict(changes, orient="index", columns=CHANGE, dtype=float))
+    return table[table["cases"] > 0].rename_axis("method").reset_index()
+
+
+def _groupings(cases: pd.DataFrame) -> dict[str, pd.Series]:
+    """For each kind of breakdown, the cases' groups as categories in display order."""
+    shift_labels = [f"{low:g} to {high:g}" for low, high in pairwise(SHIFT_EDGES)]
+    sizes = cases["size"].astype("category")
+    return {
+        **{
+            name: cases[name].where(cases[name] != "").astype("category")
+            for name in ("task", "model", "state")
+        },
+        "seed": cases["seed"].astype("category").cat.rename_categories(str),
+        "shift": pd.cut(cases["shift"], SHIFT_EDGES, labels=shift_labels, include_lowest=True),
+        "condition": conditions(cases),
+        "size": sizes.cat.rename_categories(lambda size: f"{size:.0f}"),
+    }
+
+
+def conditions(cases: pd.DataFrame) -> pd.Series:
+    """Name each case's designed condition, with its strength where the condition comes in several."""
+    designs = cases[["condition", "strength"]].drop_duplicates()
+    place = designs["condition"].map({name: place for place, name in enumerate(CONDITIONS)})
+    designs = designs.assign(place=place).sort_values(["place", "condition", "strength"])
+    several = designs["condition"].duplicated(keep=False) & designs["strength"].notna()
+    designs["name"] = [
+        (f"{condition or 'strength'} {strength:g}" if with_strength else condition) or None
+        for condition, strength, with_strength in zip(
+            designs["condition"], designs["strength"], several, strict=True
+        )
+    ]
+    names = cases[["condition", "strength"]].merge(designs, "left")["name"]
+    return pd.Series(pd.Categorical(names, designs["name"].dropna().unique()), cases.index)
+
+
+def windows_of_change(scores: Scores) -> tuple[pd.DataFrame, pd.Series]:
+    """The paper's windows: NMAE, and the number of cases, within 1 SE of each size of realized change.
+
+    They stop at the first with too few cases. In its place stand all the larger changes, however few.
+    """
+    size = scores.cases["change"].abs()
+    inside = {centre: size.between(centre - 1, centre + 1) for centre in WINDOW_CENTRES}
+    inside = dict(takewhile(lambda window: window[1].sum() >= FEWEST_IN_WINDOW, inside.items()))
+    inside[len(inside) + 1] = size > len(inside) + 1
+    counts = pd.Series({centre: rows.sum() for centre, rows in inside.items()})
+    return pd.DataFrame({centre: scores.loss[rows].mean() for centre, rows in inside.items()}).T, counts
+
+
+def octaves_of_change(scores: Scores) -> tuple[pd.DataFrame, pd.Series]:
+    """The same for a small run, in the windows of `OCTAVES`, which are numbered from 0."""
+    octave = pd.cut(scores.cases["change"].abs(), [*OCTAVES.values(), np.inf], right=False, labels=False)
+    windows = scores.loss.groupby(octave)
+    return windows.mean(), windows.size()

@@ -1,0 +1,176 @@
+"""Line up every method's estimates on the same cases, and measure their errors."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from pape.errors import InputError
+from pape.experiments.reporting.policy import entries_of
+from pape.experiments.reporting.run import Run
+from pape.experiments.reporting.run_format import CASE, CHUNK, LIMITS, SCENARIO
+from pape.tracking.limits import Band
+
+_METRIC_LABELS = {"roc_auc": "AUROC", "brier": "Brier score", "r2": "R²"}
+_ACRONYMS = {"f1", "mcc", "mae", "mape", "mse", "msle", "rmse", "rmsle"}
+_PUBLISHED_ORDER = ["accuracy", "roc_auc", "f1"]
+
+
+def metric_label(metric: str) -> str:
+    first, *rest = metric.split("_")
+    spelled = " ".join([first.upper() if first in _ACRONYMS else first.capitalize(), *rest])
+    return _METRIC_LABELS.get(metric, spelled)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A case is one metric of one model on one chunk.
+
+    `cases` describes them. The other frames have the same rows, and a column for each method under each of
+    its label policies. They are NaN or False where the method does not offer the case.
+    """
+
+    geometric: bool
+    cases: pd.DataFrame
+    offered: pd.DataFrame  # does the method estimate this metric on this dataset at all?
+    estimate: pd.DataFrame
+    lower: pd.DataFrame
+    upper: pd.DataFrame
+    error: pd.DataFrame  # signed, in standard errors; NaN without an answer
+    loss: pd.DataFrame  # absolute, in standard errors; the worst possible for a missed case
+    covered: pd.DataFrame  # 1 or 0; NaN for a method without intervals
+    interval_score: pd.DataFrame
+    warned: pd.DataFrame
+    cannot_tell: pd.DataFrame
+    alert: pd.DataFrame
+    concept_shift: pd.DataFrame
+
+    @property
+    def methods(self) -> list[str]:
+        return list(self.loss.columns)
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        present = set(self.cases["metric"].unique())
+        return [name for name in _PUBLISHED_ORDER if name in present] + sorted(present - {*_PUBLISHED_ORDER})
+
+    @cached_property
+    def missed(self) -> pd.DataFrame:
+        return self.offered & self.estimate.isna()
+
+    @cached_property
+    def complete_methods(self) -> list[str]:
+        """Those that offer every case. Only their means can be compared."""
+        return list(self.offered.columns[self.offered.all()]) if len(self.cases) else []
+
+    def mean_over_metrics(self, values: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+        """The mean of `values` in each group of cases, with the same weight for every metric."""
+        by_metric = values.groupby([self.cases[key] for key in [*by, "metric"]], dropna=False).mean()
+        return by_metric.groupby(by, dropna=False).mean()
+
+    def average(self, values: pd.DataFrame) -> pd.Series:
+        """The run's own kind of mean: over all cases, or geometric over the datasets' means."""
+        if not self.geometric:
+            return values.groupby(self.cases["metric"]).mean().mean()
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.exp(np.log(self.mean_over_metrics(values, ["dataset"])).mean())
+
+    def where(self, keep: pd.Series) -> Self:
+        return self if keep.all() else self._changed(lambda frame: frame[keep], cases=self.cases[keep])
+
+    def of_metric(self, metric: str) -> Self:
+        return self.where(self.cases["metric"] == metric)
+
+    def of_methods(self, columns: Mapping[str, str]) -> Self:
+        """Only these columns, each under the name that maps to it."""
+        return self._changed(lambda frame: frame[list(columns.values())].set_axis(list(columns), axis=1))
+
+    def with_either(self, name: str, first: str, second: str) -> Self:
+        """One more column, which is `first` where that offers the case and `second` elsewhere."""
+        offered = self.offered[first]
+        return self._changed(lambda frame: frame.assign(**{name: frame[first].where(offered, frame[second])}))
+
+    def _changed(self, change: Callable[[pd.DataFrame], pd.DataFrame], **others: pd.DataFrame) -> Self:
+        frames = {field.name: change(getattr(self, field.name)) for field in fields(self)[2:]}
+        return replace(self, **frames, **others)
+
+
+def score(run: Run) -> Scores:
+    """Score the cases that have a realized value and a positive standard error."""
+    rows = run.estimates[_scorable(run.estimates)]
+    column, entries = entries_of(rows)
+    keys = [policy.key(method) for method, policy in entries]
+    case = rows.groupby(CASE).ngroup().to_numpy()
+    if pd.Index(case * len(keys) + column).has_duplicates:
+        raise InputError("The estimates hold more than one row for the same method, chunk and metric.")
+    cases = _describe(rows.iloc[np.unique(case, return_index=True)[1]], run)
+    same_kind = cases.groupby(["dataset", "metric"]).ngroup()
+
+    def spread(values: pd.Series | bool, absent: float | bool = np.nan) -> pd.DataFrame:
+        grid = np.full((len(cases), len(keys)), absent)
+        grid[case, column] = values
+        return pd.DataFrame(grid, columns=keys)
+
+    def anywhere(flags: pd.Series | bool) -> pd.DataFrame:
+        return spread(flags, False).groupby(same_kind).transform("any").astype(bool)
+
+    # Each row is held against its own truth, which differs a little between runs from different processors.
+    realized, se = rows["realized"], rows["se"]
+    estimate = rows["estimate"].where(np.isfinite(rows["estimate"]))
+    bounded = estimate.notna() & rows["lower"].notna() & rows["upper"].notna()
+    lower, upper = rows["lower"].where(bounded), rows["upper"].where(bounded)
+    outside = (lower - realized).clip(lower=0) + (realized - upper).clip(lower=0)
+    penalty = 2 / (1 - run.confidence)
+    winkler = spread((upper - lower + penalty * outside) / se)
+    error, offered, gives_intervals = spread((estimate - realized) / se), anywhere(True), anywhere(bounded)
+    alerts = _beyond_limits(estimate, rows, cases["size"].to_numpy()[case])
+    return Scores(
+        geometric=run.aggregation == "geometric",
+        cases=cases,
+        offered=offered,
+        estimate=spread(estimate),
+        lower=spread(lower),
+        upper=spread(upper),
+        error=error,
+        loss=error.abs().mask(offered & error.isna(), cases["worst_loss"], axis=0),
+        covered=spread(outside == 0, 0.0).where(gives_intervals),
+        interval_score=winkler.mask(gives_intervals & winkler.isna(), penalty * cases["worst_loss"], axis=0),
+        alert=spread(alerts, False),
+        concept_shift=spread(rows["concept_shift"].eq(True) if "concept_shift" in rows else False, False),
+        warned=spread(rows["warned"], False),
+        cannot_tell=spread(rows["cannot_tell"], False),
+    )
+
+
+def count_unscorable(estimates: pd.DataFrame) -> int:
+    return len(estimates[~_scorable(estimates)].drop_duplicates(CASE))
+
+
+def _scorable(estimates: pd.DataFrame) -> pd.Series:
+    return np.isfinite(estimates["realized"]) & np.isfinite(estimates["se"]) & (estimates["se"] > 0)
+
+
+def _beyond_limits(values: pd.Series, rows: pd.DataFrame, sizes: np.ndarray) -> pd.Series:
+    return Band(rows["reference"], rows["alert_lower"], rows["alert_upper"]).alerts(values, sizes)
+
+
+def _describe(rows: pd.DataFrame, run: Run) -> pd.DataFrame:
+    scenarios = run.scenarios[[*SCENARIO, "task", "state", "problem", "unit", "tuned"]]
+    cases = (
+        rows[[*CASE, "realized", "se", "reference", *LIMITS]]
+        .merge(scenarios.drop_duplicates(SCENARIO), "left", on=SCENARIO)
+        .merge(run.chunks.drop_duplicates(CHUNK), "left", on=CHUNK)
+        .fillna({"task": "", "state": "", "condition": "", "problem": "binary"})
+    )
+    ranges = {metric: run.range_of(metric) for metric in cases["metric"].unique()}
+    lowest, highest = np.reshape([ranges[metric] for metric in cases["metric"]], (-1, 2)).T
+    return cases.assign(
+        unit=cases["unit"].where(cases["unit"].fillna("") != "", cases["dataset"]),
+        tuned=cases["tuned"].eq(True),
+        worst_loss=np.maximum(cases["realized"] - lowest, highest - cases["realized"]) / cases["se"],
+        change=(cases["realized"] - cases["reference"]) / cases["se"],
+        dropped=_beyond_limits(cases["realized"], cases, cases["size"].to_numpy()),
+    )

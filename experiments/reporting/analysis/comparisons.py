@@ -1,0 +1,123 @@
+"""Methods against each other: paired tests, win rates and the leaderboard."""
+
+import itertools
+import math
+import warnings
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from pape.experiments.reporting.analysis.cases import Scores
+from pape.experiments.reporting.analysis.measures import NMAE, share
+from pape.experiments.reporting.analysis.resampling import Bootstrap
+from pape.experiments.reporting.run import Run
+
+MEAN = "mean"  # stands in the column `metric` for the mean over all metrics
+SIGNIFICANT = 0.05
+CHANGE = ["change", "change_lower", "change_upper"]
+COMPARISON_COLUMNS = ["metric", "method", "against", *CHANGE, "p_value", "p_holm", "win_rate", "p_paper"]
+LEADERBOARD_COLUMNS = [
+    *["method", "rank", *NMAE, *CHANGE, "p_holm", "win_rate"],
+    *["mean_rank", "coverage", "missing_share", "seconds_per_chunk"],
+]
+
+
+def compare_pairs(
+    scores: Scores, ranked: list[str], baseline: str | None, subjects: set[str]
+) -> pd.DataFrame:
+    """Every pair of methods, on the mean over the metrics and on each metric.
+
+    Holm's correction covers the pairs of ranked methods that hold one of `subjects`. No other pair is tested.
+    """
+    families = {MEAN: scores} | {metric: scores.of_metric(metric) for metric in scores.metrics}
+    tables = []
+    for metric, part in families.items():
+        # The baseline comes first, so that it is always the one compared against.
+        methods = sorted(part.complete_methods, key=lambda method: method != baseline)
+        pairs = [
+            pair for pair in itertools.combinations(methods, 2) if {*pair} <= {*ranked} or baseline in pair
+        ]
+        if pairs:
+            table = _compare(part, pairs).assign(metric=metric)
+            tested = [{*pair} <= {*ranked} and not subjects.isdisjoint(pair) for pair in pairs]
+            table.loc[tested, "p_holm"] = holm(table.loc[tested, "p_value"].to_numpy())
+            tables.append(table.assign(p_paper=math.nan) if metric == MEAN else table)
+    if not tables:
+        return pd.DataFrame(columns=COMPARISON_COLUMNS)
+    return pd.concat(tables, ignore_index=True)[COMPARISON_COLUMNS]
+
+
+def _compare(scores: Scores, pairs: list[tuple[str, str]]) -> pd.DataFrame:
+    bootstrap = Bootstrap.of(scores)
+    table = pd.DataFrame(pairs, columns=["against", "method"])
+    ratios = [bootstrap.ratio(method, against) for against, method in pairs]
+    ours, theirs = (scores.loss[table[side]].to_numpy() for side in ("method", "against"))
+    table[CHANGE] = [ratio.as_change() for ratio in ratios]
+    return table.assign(
+        p_value=[ratio.p_value for ratio in ratios],
+        p_holm=math.nan,
+        win_rate=(ours < theirs).mean(axis=0) + (ours == theirs).mean(axis=0) / 2,
+        p_paper=papers_test(theirs, ours),
+    )
+
+
+def papers_test(smaller: np.ndarray, larger: np.ndarray) -> np.ndarray:
+    """One-sided, for each column of `smaller` having the lower mean, with rows taken as independent."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # equal methods give NaN
+        return stats.ttest_rel(smaller, larger, alternative="less").pvalue
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Holm's correction, which bounds the chance of any false finding among all the tests."""
+    order = np.argsort(p_values)  # NaN sorts last, and so spoils no other value
+    stepped = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(stepped, 1)[np.argsort(order)]
+
+
+def seen_from(method: str | None, comparisons: pd.DataFrame) -> pd.DataFrame:
+    """The pairs that hold `method`, with its change against the other, whose key is in the column `method`."""
+    first = comparisons[comparisons["method"] == method]
+    second = comparisons[comparisons["against"] == method]
+    with np.errstate(divide="ignore"):
+        inverse = 1 / (1 + second[["change", "change_upper", "change_lower"]].to_numpy(float)) - 1
+    turned = second.assign(**dict(zip(CHANGE, inverse.T, strict=True)))
+    return pd.concat([first.assign(method=first["against"]), turned])[["metric", "method", *CHANGE, "p_holm"]]
+
+
+def rank_methods(
+    scores: Scores, ranked: list[str], against_baseline: pd.DataFrame, costs: pd.DataFrame
+) -> pd.DataFrame:
+    """The leaderboard. Methods that lack some cases, and then oracles, follow the others with no rank."""
+    complete = [method for method in scores.complete_methods if method in ranked]
+    bootstrap = Bootstrap.of(scores)
+    totals = costs.groupby("method")[["chunks", "fit_seconds", "estimate_seconds"]].sum()
+    board = pd.DataFrame([bootstrap.nmae(method)[:3] for method in scores.methods], scores.methods, NMAE)
+    board = board.assign(
+        **against_baseline.set_index("method")[[*CHANGE, "p_holm", "win_rate"]].astype(float),
+        rank=board.loc[complete, "nmae"].rank(method="min"),
+        mean_rank=scores.loss[complete].rank(axis=1).mean(),
+        coverage=scores.covered.mean(),
+        missing_share=share(scores.missed, scores.offered),
+        seconds_per_chunk=(totals["fit_seconds"] + totals["estimate_seconds"])
+        / totals["chunks"].replace(0, np.nan),
+    )
+    places = board["rank"].fillna(np.inf)
+    order = sorted(scores.methods, key=lambda method: (method not in ranked, places[method]))
+    return board.loc[order].rename_axis("method").reset_index()[LEADERBOARD_COLUMNS]
+
+
+def contrast_ablations(run: Run, scores: Scores, baseline: str | None) -> pd.DataFrame:
+    """Each ablation's mean NMAE against that of the method it varies. Ours is set against the baseline."""
+    complete = scores.complete_methods
+    variants = [method for method in complete if run.origin(method) == "variant" or run.parent(method)]
+    rows = []
+    if variants:
+        bootstrap = Bootstrap.of(scores)
+        for method in variants + [method for method in complete if run.origin(method) == "ours"]:
+            against = run.parent(method) or baseline
+            if against is not None and against in complete and against != method:
+                change = bootstrap.ratio(method, against).as_change()
+                rows.append((method, against, bootstrap.nmae(method).value, *change))
+    types = {"method": str, "against": str} | dict.fromkeys(["nmae", *CHANGE], float)
+    return pd.DataFrame(rows, columns=list(types)).astype(types)

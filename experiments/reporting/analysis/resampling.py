@@ -1,0 +1,140 @@
+"""A paired bootstrap over the parts of a run that can be taken as independent."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pape.experiments.reporting.analysis.cases import Scores
+
+LEVEL = 0.95
+RESAMPLES = 4000
+BLOCKS = 8
+_LEAST_FREEDOM = 0.9  # two units of about the same size
+_SMALLEST_NMAE = 1e-12  # keeps the logarithm of a flawless method finite
+
+
+def fewest_units(geometric: bool) -> int:
+    """A geometric mean weighs its datasets alike, so fewer of them are enough for an interval."""
+    return 3 if geometric else 5
+
+
+def resampling_units(cases: pd.DataFrame, geometric: bool = False) -> tuple[np.ndarray, str]:
+    """Number the unit of each case, and name the kind of unit: "datasets" or "blocks".
+
+    Models, metrics and seeds share a chunk's rows, and so always fall in the same unit. So do the datasets
+    that are cut from one table.
+    """
+    table, names = pd.factorize(cases["unit"], sort=True)
+    if len(names) >= fewest_units(geometric):
+        return table, "datasets"
+    # Each designed series (a chunk size, a strength of shift) is cut on its own. That keeps overlapping
+    # chunks of different sizes together, and gives every block the same mix of conditions.
+    series = cases.groupby(["dataset", "size", "condition", "strength"], dropna=False)["chunk"]
+    position = (series.rank(method="dense") - 0.5) / series.transform("nunique")
+    blocks = np.maximum(np.round(BLOCKS * np.bincount(table) / len(table)), 1)[table]
+    block = (position.to_numpy() * blocks).astype(int)
+    return pd.factorize(table * BLOCKS + block, sort=True)[0], "blocks"
+
+
+class Inference(NamedTuple):
+    """A positive quantity, its interval, and the two-sided p-value of its being 1."""
+
+    value: float
+    lower: float
+    upper: float
+    p_value: float
+
+    def as_change(self) -> tuple[float, float, float]:
+        """For a ratio: the relative change and its bounds."""
+        return self.value - 1, self.lower - 1, self.upper - 1
+
+
+class Bootstrap:
+    """Each method's NMAE, averaged over the metrics of `cases`, on the same resamples for all methods.
+
+    Percentile intervals are too short when units are few or unequal. So the resamples only give the
+    standard error of the logarithm, which is then read against Student's t for the effective number of units.
+    """
+
+    def __init__(self, cases: pd.DataFrame, loss: pd.DataFrame, geometric: bool = False) -> None:
+        unit, self.kind = resampling_units(cases, geometric)
+        self._column = {method: column for column, method in enumerate(loss.columns)}
+        with np.errstate(invalid="ignore"):
+            if geometric:
+                weight, terms = _terms_of_log_mean(cases, loss.to_numpy())
+                self._log_nmae = _resampled_means(unit, np.zeros_like(unit), weight, terms)
+            else:
+                weight = np.ones(len(cases))
+                nmae = _resampled_means(unit, pd.factorize(cases["metric"])[0], weight, loss.to_numpy())
+                self._log_nmae = np.log(np.maximum(nmae, _SMALLEST_NMAE))
+
+        shares = np.bincount(unit, weight) / weight.sum()
+        self._freedom = 1 / (shares**2).sum() - 1
+        # Units scatter less around their own mean, which the large ones pull towards them, than around the
+        # true one. This share of the variance is left: (n - 1) / n for n equal units.
+        seen = 1 - 2 * (shares**3).sum() / (shares**2).sum() + (shares**2).sum()
+        # Blocks lose as much again to the correlation between neighbours; set by simulation.
+        self._variance_seen = seen**2 if self.kind == "blocks" else seen
+
+    @classmethod
+    def of(cls, scores: Scores) -> Self:
+        return cls(scores.cases, scores.loss, scores.geometric)
+
+    def nmae(self, method: str) -> Inference:
+        return self._infer(self._log_nmae[:, self._column[method]])
+
+    def ratio(self, method: str, against: str) -> Inference:
+        """The NMAE of `method` over that of `against`."""
+        with np.errstate(invalid="ignore"):
+            logarithms = self._log_nmae[:, self._column[method]] - self._log_nmae[:, self._column[against]]
+        return self._infer(logarithms)
+
+    def _infer(self, logarithms: np.ndarray) -> Inference:
+        observed, resampled = logarithms[0], logarithms[1:]
+        if self._freedom < _LEAST_FREEDOM or not np.isfinite(observed):
+            return Inference(math.exp(observed), math.nan, math.nan, math.nan)
+        standard_error = max(math.sqrt(resampled.var() / self._variance_seen), 1e-12)
+        margin = special.stdtrit(self._freedom, (1 + LEVEL) / 2) * standard_error
+        p_value = 2 * special.stdtr(self._freedom, -abs(observed) / standard_error)
+        with np.errstate(over="ignore"):
+            value, lower, upper = np.exp([observed, observed - margin, observed + margin])
+        return Inference(value, lower, upper, p_value)
+
+
+def _terms_of_log_mean(cases: pd.DataFrame, loss: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weights and terms of the cases, whose weighted mean is the mean over datasets of log NMAE.
+
+    That is exact when whole datasets are resampled, and right to first order when blocks are.
+    """
+    dataset = pd.factorize(cases["dataset"])[0]
+    of_metric = cases.groupby(["dataset", "metric"])["chunk"].transform("size")
+    weight = 1 / (of_metric * cases.groupby("dataset")["metric"].transform("nunique")).to_numpy()
+    nmae = np.zeros((dataset.max() + 1, loss.shape[1]))
+    np.add.at(nmae, dataset, weight[:, None] * loss)
+    own = np.maximum(nmae, _SMALLEST_NMAE)[dataset]
+    return weight, np.log(own) + np.where(np.isinf(own), 0, (loss - nmae[dataset]) / own)
+
+
+def _resampled_means(
+    unit: np.ndarray, stratum: np.ndarray, weight: np.ndarray, terms: np.ndarray
+) -> np.ndarray:
+    """The mean over strata of each column's weighted mean: first of the run itself, then of each resample."""
+    totals = np.zeros((unit.max() + 1, stratum.max() + 1, terms.shape[1]))
+    weights = np.zeros((*totals.shape[:2], 1))
+    np.add.at(totals, (unit, stratum), weight[:, None] * terms)
+    np.add.at(weights, (unit, stratum), weight[:, None])
+    draws = _draws(len(totals))
+    draws = draws[(np.tensordot(draws, weights, 1) > 0).all(axis=(1, 2))]  # those that hold every stratum
+    return (np.tensordot(draws, totals, 1) / np.tensordot(draws, weights, 1)).mean(axis=1)
+
+
+@lru_cache(maxsize=16)
+def _draws(units: int) -> np.ndarray:
+    # NumPy has frozen RandomState's stream, so a stored run gives the same intervals for ever.
+    return np.vstack(
+        [np.ones(units), np.random.RandomState(0).multinomial(units, [1 / units] * units, RESAMPLES)]
+    )

@@ -1,0 +1,1 @@
+"""Findings as figures. Only this folder imports matplotlib."""

@@ -1,0 +1,69 @@
+"""Draw the figures that a run asks for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import matplotlib.style
+
+from pape.errors import InputError
+from pape.experiments.reporting.analysis.findings import Findings
+from pape.experiments.reporting.analysis.study import Study
+from pape.experiments.reporting.figures import conditions, curves, label_curves, rankings, timelines
+from pape.experiments.reporting.figures.style import SETTINGS, Drawing, export
+from pape.experiments.reporting.files import FIGURES
+from pape.experiments.reporting.text import wording
+from pape.experiments.reporting.text.sections import named_for
+
+ALWAYS = ["leaderboard", "error_against_cost", "error_against_budget", "error_against_delay", "variants"]
+
+# Each returns None when the run holds nothing for it to show.
+OF_A_STUDY: dict[str, Callable[[Study], Drawing | None]] = {
+    "streams": timelines.streams,
+    "error_against_budget": label_curves.error_against_budget,
+    "error_against_delay": label_curves.error_against_delay,
+    "variants": rankings.variants,
+}
+OF_A_PROBLEM: dict[str, Callable[[Findings], Drawing | None]] = {
+    "leaderboard": rankings.leaderboard,
+    "error_against_cost": rankings.error_against_cost,
+    "timeline": timelines.timeline,
+    "error_by_change": curves.error_by_change,
+    "chunk_size": curves.chunk_size,
+    "by_strength": curves.by_strength,
+    "conditions": conditions.conditions,
+    "ablation": rankings.ablation,
+}
+
+
+@dataclass(frozen=True)
+class Finished:
+    name: str
+    title: str
+    notes: str
+    png: bytes
+    pdf: bytes
+
+    @property
+    def caption(self) -> str:
+        return f"{self.title}. {self.notes}"
+
+
+def draw_figures(study: Study) -> list[Finished]:
+    wanted = [*ALWAYS, *study.run.manifest.get("figures", [])]
+    if unknown := [name for name in wanted if name not in FIGURES]:
+        raise InputError(f"There is no figure {unknown[0]!r}. Choose from {', '.join(FIGURES)}.")
+    parts = [part for part in study.parts if part.answering]
+
+    def finished(drawing: Drawing, name: str, title: str) -> Finished:
+        notes = " ".join(filter(None, [*drawing.notes, wording.data_note(study)]))
+        return Finished(name, title, notes, *export(drawing.figure, f"{title}. {notes}"))
+
+    figures = []
+    with matplotlib.style.context(["default", SETTINGS]):
+        for name in (name for name in FIGURES if name in wanted and parts):
+            if name in OF_A_PROBLEM:
+                drawings = ((part, OF_A_PROBLEM[name](part)) for part in parts)
+                figures += [finished(d, *named_for(study, part, name, d.title)) for part, d in drawings if d]
+            elif drawing := OF_A_STUDY[name](study):
+                figures.append(finished(drawing, name, drawing.title))
+    return figures

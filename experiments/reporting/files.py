@@ -1,0 +1,52 @@
+"""The files that a run and its report occupy in their folder."""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+from pape.base.atomic import atomic_path
+from pape.errors import InputError
+from pape.experiments.reporting.run_format import COLUMNS, MANIFEST
+
+PAGE = "report.html"
+RESULTS, TERMINAL = "results.part", "terminal.part"  # built like files, but never written as such
+LATEX_MARK = "% Written by pape-report."
+FIGURES = [
+    *["leaderboard", "streams", "error_against_budget", "error_against_delay", "variants", "timeline"],
+    *["error_by_change", "chunk_size", "by_strength", "conditions", "ablation", "error_against_cost"],
+]
+_STATISTICS = ["summary", "leaderboard", "comparisons", "breakdown", "datasets", "policies"]
+_REPORT = [
+    *[PAGE, "references.bib", "figures.tex"],
+    *(f"{name}.{suffix}" for name in ("table", "details", "datasets") for suffix in ("md", "tex")),
+    *(f"{name}.csv" for name in [*_STATISTICS, "labels_needed", "variants"]),
+]
+_RUN = [MANIFEST, "failures.log", *(f"{name}.parquet" for name in COLUMNS)]
+_FIGURE = re.compile(rf"({'|'.join(FIGURES)})(_multiclass|_regression)?\.(png|pdf|txt)")
+
+
+def refuse_overwriting(folder: str | Path, inputs: Iterable[str | Path]) -> None:
+    """Raise InputError if storing a run and its report in `folder` would replace one of its inputs."""
+    outputs = [path for name in [*_RUN, *_REPORT] if (path := Path(folder).expanduser() / name).exists()]
+    for given in (Path(name).expanduser() for name in inputs):
+        if given.exists() and any(given.samefile(output) for output in outputs):
+            raise InputError(f"The results would overwrite the input {given}. Choose another output_dir.")
+
+
+def remove_report(folder: Path) -> None:
+    """A user's own files beside the report's figures and tables stay."""
+    figures = [path for path in folder.glob("figures/*") if _FIGURE.fullmatch(path.name)]
+    tables = [
+        path for path in folder.glob("tables/[!.]*.tex") if path.read_bytes().startswith(LATEX_MARK.encode())
+    ]
+    for path in [*(folder / name for name in _REPORT), *figures, *tables]:
+        path.unlink(missing_ok=True)
+
+
+def replace_report(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write every file before any replaces its namesake, so that two reports are never mixed."""
+    with ExitStack() as renames:
+        for name, contents in files.items():
+            renames.enter_context(atomic_path(folder / name)).write_bytes(contents)
+        remove_report(folder)

@@ -1,0 +1,97 @@
+"""Which tables a report holds, and in which order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from pape.experiments.reporting.analysis.findings import Findings
+from pape.experiments.reporting.analysis.study import Study
+from pape.experiments.reporting.text import method_tables, scenario_tables, study_tables, wording
+from pape.experiments.reporting.text.table import Table
+
+
+@dataclass
+class Sections:
+    main: list[Table]  # table.md and the terminal
+    rankings: list[Table]
+    details: list[Table]
+    datasets: list[Table]
+    gaps: list[Table]
+
+    @property
+    def results(self) -> list[Table]:
+        return [*self.main, *self.rankings, *self.details]
+
+
+def main_tables(study: Study) -> list[Table]:
+    tables = [*study_tables.overview_tables(study)] if len(study.parts) > 1 or len(study.policies) > 1 else []
+    for part in study.parts:
+        tables += _of_problem(study, part, [method_tables.main_table(part)])
+    if tables:
+        tables[-1].notes += _left_out(study)
+    if study.parts and study.run.manifest.get("published_table"):
+        tables.append(method_tables.published_table(study.parts[0]))
+    return _filled(tables)
+
+
+def ranking_tables(study: Study) -> list[Table]:
+    tables = [study_tables.variant_table(study)]
+    for part in study.every_findings:
+        tables += _of_problem(
+            study, part, [method_tables.leaderboard_table(part), *method_tables.significance_tables(part)]
+        )
+    return _filled(tables)
+
+
+def sections(study: Study) -> Sections:
+    main = main_tables(study)
+    details = [
+        table for table in study_tables.overview_tables(study) if table.name not in {t.name for t in main}
+    ]
+    details += [*study_tables.policy_tables(study), study_tables.labels_needed_table(study)]
+    details += study_tables.cannot_tell_tables(study)
+    for part in study.parts:
+        tables = [
+            method_tables.ablation_table(part),
+            method_tables.error_table(part),
+            method_tables.papers_test_table(part),
+            method_tables.interval_table(part),
+            method_tables.alert_table(part),
+            *scenario_tables.by_dataset_tables(part),
+            *scenario_tables.breakdown_tables(part),
+            scenario_tables.worst_scenarios_table(part),
+        ]
+        details += _of_problem(study, part, tables)
+    datasets = [table for part in study.parts for table in scenario_tables.tables_of_each_dataset(part)]
+    gaps = scenario_tables.tables_of_gaps(study.run)
+    return Sections(main, ranking_tables(study), _filled(details), datasets, _filled(gaps))
+
+
+def named_for(study: Study, part: Findings, name: str, title: str) -> tuple[str, str]:
+    """The first problem keeps the plain name, so that a run of any problem has a `leaderboard`."""
+    heading = {"": title, "all": f"{title}: all problems"}.get(part.problem, f"{title}: {part.problem}")
+    return name if part is study.parts[0] else f"{name}_{part.problem}", heading
+
+
+def _of_problem(study: Study, part: Findings, tables: list[Table]) -> list[Table]:
+    renamed = [named_for(study, part, table.name, table.title) for table in tables]
+    return [
+        replace(table, name=name, title=title) for table, (name, title) in zip(tables, renamed, strict=True)
+    ]
+
+
+def _left_out(study: Study) -> list[str]:
+    notes = []
+    statuses = study.run.scenarios["status"].value_counts().drop("scored", errors="ignore")
+    if len(statuses):
+        counts = ", ".join(f"{count:,} {status}" for status, count in statuses.sort_index().items())
+        notes.append(f"Scenarios not scored: {counts}. The report gives the reasons.")
+    if study.unscorable:
+        notes.append(
+            f"Left out for every method: {wording.counted(study.unscorable, 'case')} (one metric on one chunk) "
+            "with an undefined realized value or no standard error."
+        )
+    return notes
+
+
+def _filled(tables: Iterable[Table]) -> list[Table]:
+    return [table for table in tables if table]

@@ -1,0 +1,78 @@
+"""A finished table as plain text and Markdown. Its cells are always text, never markup."""
+
+import re
+import textwrap
+from dataclasses import dataclass, field
+
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?=\s|[-=])")
+
+
+@dataclass
+class Table:
+    name: str  # of its LaTeX file and label
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str]
+    rows_apart: list[list[str]] = field(default_factory=list)  # below a rule: the oracles
+    text_columns: int = 1  # how many columns are aligned left; numbers follow
+    spotlight: str = ""  # the name of the rows to highlight
+
+    def __bool__(self) -> bool:
+        return len(self.header) > 1 and bool(self.rows or self.rows_apart)
+
+    def transposed(self, corner: str) -> "Table":
+        header, *rows = map(list, zip(*self._all_rows, strict=True))
+        return Table(self.name, self.title, [corner, *header[1:]], rows, self.notes)
+
+    def to_text(self) -> str:
+        header, *rows = [[one_line(cell) for cell in row] for row in self._all_rows]
+        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+        rule = ["-" * width for width in widths]
+        if self.rows_apart:
+            rows.insert(len(self.rows), rule)
+        lines = [
+            "   ".join(map(format, row, map("{}{}".format, self._alignment("<", ">"), widths))).rstrip()
+            for row in [header, rule, *rows]
+        ]
+        return "\n".join(
+            [one_line(self.title), "", *lines, "", *(wrapped(note) for note in self.notes if note)]
+        )
+
+    def to_markdown(self) -> str:
+        return (
+            "\n\n".join([f"## {markdown(self.title)}", self.grid(), markdown(self.footnote)]).strip() + "\n"
+        )
+
+    def grid(self) -> str:
+        """The rows alone, in Markdown."""
+        header, *rows = [[_markdown_cell(cell) for cell in row] for row in self._all_rows]
+        return "\n".join(f"| {' | '.join(row)} |" for row in [header, self._alignment(":--", "--:"), *rows])
+
+    @property
+    def footnote(self) -> str:
+        return " ".join(note for note in self.notes if note)
+
+    @property
+    def _all_rows(self) -> list[list[str]]:
+        return [self.header, *self.rows, *self.rows_apart]
+
+    def _alignment(self, left: str, right: str) -> list[str]:
+        return [left if column < self.text_columns else right for column in range(len(self.header))]
+
+
+def one_line(text: str) -> str:
+    """Line breaks would end a row, and other control characters could command a terminal."""
+    return " ".join("".join(character if character.isprintable() else " " for character in text).split())
+
+
+def wrapped(text: str) -> str:
+    return textwrap.fill(one_line(text), 110, break_on_hyphens=False)
+
+
+def markdown(text: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", one_line(text))
+
+
+def _markdown_cell(cell: str) -> str:
+    return re.sub(r"^\S+", r"**\g<0>**", markdown(cell)) if getattr(cell, "best", False) else markdown(cell)

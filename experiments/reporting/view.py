@@ -1,0 +1,56 @@
+"""What a reader asks to see of a run."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from pape.errors import InputError
+from pape.experiments.reporting.run import Run
+
+WIDTHS = (3.0, 12.0)
+
+
+@dataclass(frozen=True)
+class View:
+    """The options of `pape-report`. docs/writing-a-paper.md describes them."""
+
+    focus: str | None = None
+    baseline: str | None = None
+    methods: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    select_on: Sequence[str] = ()
+    width: float = 5.5
+
+    @classmethod
+    def of(cls, run: Run, **options: Any) -> Self:
+        """The view that is stored with the run, changed by the options that are not None."""
+        given = [*run.manifest.get("view", {}).items(), *options.items()]
+        view = cls(**{name: value for name, value in given if value is not None})
+        if not (math.isfinite(view.width) and WIDTHS[0] <= view.width <= WIDTHS[1]):
+            raise InputError(
+                f"The width is in inches, from {WIDTHS[0]:g} to {WIDTHS[1]:g}, not {view.width:g}."
+            )
+        lists = {name: getattr(view, name) for name in ("methods", "labels", "select_on")}
+        return replace(view, **{name: [v] if isinstance(v, str) else list(v) for name, v in lists.items()})  # type: ignore[arg-type]
+
+
+def methods_called(name: str, run: Run) -> list[str]:
+    """The keys that a user means by a key, a class's name or a label. A varied method has several."""
+    methods = run.manifest["methods"]
+    if name in methods:
+        return [name]
+
+    def names(key: str) -> set[str]:
+        family = run.family(key)
+        spellings = (key, family, family.rpartition(".")[2], methods[key].get("label") or key, run.label(key))
+        return {spelling.casefold() for spelling in spellings}
+
+    found = [key for key in methods if name.casefold() in names(key)]
+    if len({run.family(key) for key in found}) != 1:
+        raise not_among("method", name, found or methods)
+    return found
+
+
+def not_among(kind: str, name: str, choices: Iterable[str]) -> InputError:
+    return InputError(f"There is no single {kind} {name!r} in this run. Choose from {', '.join(choices)}.")

@@ -1,0 +1,98 @@
+"""Write a run's report, and reuse one that was built before."""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pape.base.atomic import atomic_path
+from pape.experiments.reporting.files import PAGE, RESULTS, TERMINAL, replace_report
+from pape.experiments.reporting.run import Run
+from pape.experiments.reporting.run_format import COLUMNS
+from pape.experiments.reporting.text.page import render
+
+_HOW_IT_WAS_RUN = ("experiment", "command", "config", "packages", "format_version")
+
+# The statistics and the drawing are imported where they are used: that takes longer than reusing a report.
+
+
+def write_report(
+    run: Run,
+    folder: str | Path,
+    *,
+    focus: str | None = None,
+    baseline: str | None = None,
+    methods: Sequence[str] | None = None,
+    labels: Sequence[str] | None = None,
+    select_on: Sequence[str] | None = None,
+    width: float | None = None,
+    cache_dir: str | Path | None = None,
+) -> str:
+    """Build the report in `folder` from the run alone, and return its verdict and main tables as plain text.
+
+    The options are those of `pape-report`. With `cache_dir`, the same results are never drawn twice.
+    """
+    options = {"focus": focus, "baseline": baseline, "methods": methods, "labels": labels}
+    options |= {"select_on": select_on, "width": width}  # type: ignore[dict-item]
+    files = _built(run, options) if cache_dir is None else _cached(run, options, Path(cache_dir))
+    config = json.dumps(run.manifest.get("config", {}), indent=2, ensure_ascii=False)
+    files[PAGE] = render(
+        "page", manifest=run.manifest, config=config, results=files.pop(RESULTS).decode()
+    ).encode()
+    text = files.pop(TERMINAL).decode()
+    replace_report(Path(folder), files)
+    return text
+
+
+def markdown_tables(run: Run, **options: Any) -> dict[str, str]:
+    """Each table of the report by name, in Markdown without title or notes. It takes `write_report`'s options."""
+    from pape.experiments.reporting.analysis.study import Study
+    from pape.experiments.reporting.text.sections import sections
+
+    found = sections(Study(run, **options))
+    return {table.name: table.grid() for table in [*found.results, *found.datasets]}
+
+
+def _built(run: Run, options: dict[str, Any]) -> dict[str, bytes]:
+    from pape.experiments.reporting.analysis.study import Study
+    from pape.experiments.reporting.contents import build
+
+    return build(Study(run, **options))
+
+
+def _cached(run: Run, options: dict[str, Any], folder: Path) -> dict[str, bytes]:
+    path = folder / f"{_fingerprint(run, options)}.zip"
+    with (
+        suppress(OSError, EOFError, KeyError, RuntimeError, ValueError, zipfile.BadZipFile),
+        zipfile.ZipFile(path) as kept,
+    ):
+        return {
+            name: kept.read(name) for name in json.loads(kept.read("names"))
+        }  # a damaged one is built again
+    files = _built(run, options)
+    with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as kept:
+        for name, contents in {"names": json.dumps(list(files)).encode(), **files}.items():
+            kept.writestr(name, contents)
+    return files
+
+
+def _fingerprint(run: Run, options: dict[str, Any]) -> str:
+    """Of all that a report's contents depend on. The code is part of that, so old entries are never misread."""
+    manifest = {key: value for key, value in run.manifest.items() if key not in _HOW_IT_WAS_RUN}
+    versions = [metadata.version(name) for name in ("pape", "matplotlib", "numpy", "pandas", "scipy")]
+    tables = [getattr(run, name) for name in COLUMNS]
+    digest = hashlib.sha256(
+        json.dumps([manifest, options, versions, [list(t) for t in tables]], default=str).encode()
+    )
+    for table in tables:
+        digest.update(pd.util.hash_pandas_object(table).to_numpy().tobytes())
+    for source in sorted(Path(__file__).parent.rglob("*")):
+        if source.suffix in (".py", ".jinja"):
+            digest.update(source.read_bytes())
+    return digest.hexdigest()[:32]
