@@ -7,9 +7,11 @@ import signal
 import sys
 from collections.abc import Sequence
 from pkgutil import resolve_name
+from typing import NoReturn
 
 from pape.cli import batch, history
 from pape.errors import InputError, MissingDependencyError
+from pape.tables.addresses import hide_passwords
 
 MISTAKE_STATUS = 2
 INTERRUPTED_STATUS = 130
@@ -17,11 +19,19 @@ INTERRUPTED_STATUS = 130
 _EXAMPLES = """\
 examples:
   pape estimate test.csv production.csv --label churned --score probability --output report.html
+  pape estimate test.csv days/ --label price --score forecast --problem regression --timestamp at --period week
+  pape estimate test.csv days/ --label animal --score p_cat,p_dog,p_fox --method tracker --labels audit.csv --id key
   pape backtest test.csv --label churned --score probability
   pape fit test.csv --label churned --score probability --output churn.pape
-  pape estimate churn.pape today.csv --chunks 1 --fail-on-alert
+  pape estimate churn.pape today.csv --chunks 1 --fail-on alert,data
 
 exit status: 0 when done, 2 for a mistake in the arguments or files, 3 for a condition of --fail-on"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """It echoes stray arguments, and one may be a database's address."""
+        super().error(hide_passwords(message))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -47,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="pape",
         description="Estimate a model's performance in production, while its labels are missing, few or late.",
         epilog=_EXAMPLES,

@@ -12,25 +12,33 @@ def add_commands(commands: _SubParsersAction) -> None:
     def add(name: str, purpose: str, usage: str, reference: str = _LABELLED) -> ArgumentParser:
         run = f"pape.cli.run_batch:{name}"
         command = flags.add_command(commands, name, purpose, f"REFERENCE {usage} [options]", run)
-        command.add_argument("reference", metavar="REFERENCE", type=flags.path, help=reference)
+        command.add_argument("reference", metavar="REFERENCE", help=reference)
         flags.add_columns(command)
         return command
 
     saved = f"{_LABELLED}, or a .pape file from pape fit"
     estimate = add(
-        "estimate", "estimate metrics on each chunk of production", f"PRODUCTION {_REQUIRED}", saved
+        "estimate", "estimate metrics on each chunk of production", f"PRODUCTION... {_REQUIRED}", saved
     )
     estimate.add_argument(
         "production",
         metavar="PRODUCTION",
-        type=flags.path,
-        help="scored rows, with any labels that have arrived",
+        nargs="+",
+        help="scored rows, with any labels that have arrived: files, folders, patterns, or a database's URL#table",
+    )
+    estimate.add_argument(
+        "--labels", metavar="TABLE", action="append", help="labels, joined to the rows by --id"
     )
     flags.add_method(estimate)
     flags.add_chunking(estimate)
-    flags.add_output(estimate, ".csv, .tsv, .json, .parquet, or .html for a report; may be repeated")
+    flags.add_output(estimate, ".csv, .tsv, .json, .parquet, .html, .summary.json or .prom; may be repeated")
+    flags.add_fail_on(estimate, ["alert", "new-alert", "cannot-tell", "data"])
     estimate.add_argument(
-        "--fail-on-alert", action="store_true", help="exit with status 3 if there is an alert"
+        "--fail-on-alert",
+        action="append_const",
+        const="alert",
+        dest="fail_on",
+        help="the same as --fail-on alert",
     )
 
     fit = add("fit", "save a monitor, to estimate on later batches", f"{_REQUIRED} --output FILE.pape")
@@ -41,4 +49,11 @@ def add_commands(commands: _SubParsersAction) -> None:
     add_flag = flags.add_metrics(backtest).add_argument
     add_flag("--methods", metavar="a,b", type=flags.keys, action="extend", help="default: all that apply")
     add_flag("--chunk-size", metavar="N", type=int, help="rows in a chunk (default: up to 2000)")
+    add_flag(
+        "--budgets",
+        metavar="N,...",
+        type=flags.counts,
+        action="extend",
+        help="labels a chunk to try the tracker with (default: 25,100)",
+    )
     flags.add_output(backtest, ".csv, .tsv, .json or .parquet")

@@ -1,6 +1,7 @@
 """Groups of flags that several commands share. A flag is named as the Python argument that it sets."""
 
 import csv
+import math
 from argparse import ArgumentParser, ArgumentTypeError, _ArgumentGroup, _SubParsersAction
 from collections.abc import Sequence
 from functools import partial
@@ -22,16 +23,32 @@ def add_command(commands: _SubParsersAction, name: str, purpose: str, usage: str
 
 def add_columns(command: ArgumentParser) -> None:
     add = command.add_argument_group("columns").add_argument
-    add("--label", metavar="COLUMN", help="the true class")
-    add("--score", metavar="COLUMN", help="the model's probability of the positive class")
-    add("--prediction", metavar="COLUMN", help="the model's predicted class (default: score > 0.5)")
-    add("--positive-label", metavar="VALUE", help="needed unless labels are like 0/1, true/false or yes/no")
     add_list = partial(add, metavar="a,b", type=names, action="extend")
+    add("--label", metavar="COLUMN", help="the true class or value")
+    add(
+        "--score",
+        metavar="COLUMN",
+        help="the positive class's probability; a,b,c with a column for each class; or the predicted value",
+    )
+    add("--prediction", metavar="COLUMN", help="the model's predicted class (default: what the scores imply)")
     add_list("--features", help="default: the rest, less ids, row numbers and dates")
     add_list("--categorical", help="features whose numbers are codes; text always is")
-    add("--timestamp", metavar="COLUMN", help="the date or time of each production row")
+    add("--id", metavar="COLUMN", help="what names a row, so that its label can come later")
+    add("--timestamp", metavar="COLUMN", help="each row's date or time, which puts the rows in order")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, unix or unix_ms")
+    add("--timezone", metavar="ZONE", help="whose calendar the periods follow, such as Europe/Berlin")
     add("--segment", metavar="COLUMN", help="monitor each value of this column apart")
+
+    add = command.add_argument_group("the model").add_argument
+    add("--problem", metavar="NAME", help="regression; binary and multiclass are told from the scores")
+    add("--classes", metavar="a,b,c", type=names, help="each score column's class, if its name does not say")
+    add("--positive-label", metavar="VALUE", help="needed unless labels are like 0/1, true/false or yes/no")
+    add(
+        "--threshold",
+        metavar="P",
+        type=float,
+        help="the score above which it predicts positive (default: 0.5)",
+    )
 
 
 def add_metrics(command: ArgumentParser) -> _ArgumentGroup:
@@ -42,29 +59,31 @@ def add_metrics(command: ArgumentParser) -> _ArgumentGroup:
         metavar="a,b",
         type=keys,
         action="extend",
-        help="default: accuracy,f1,roc_auc; also precision, recall, specificity, balanced_accuracy, mcc, "
-        "average_precision, confusion_matrix",
+        help="default: accuracy,f1,roc_auc, or mae,rmse. Also precision, recall, specificity, balanced_accuracy, "
+        "mcc, average_precision, log_loss, brier, confusion_matrix, f1_weighted, f1_CLASS and the like; "
+        "or mse, mape, msle, rmsle, r2, bias",
     )
     add(
         "--value-matrix",
         metavar="TN,FP,FN,TP",
         type=_matrix,
-        help="each outcome's worth; adds business_value",
+        help="each outcome's worth, true class by true class; adds business_value",
     )
     add("--confidence", metavar="P", type=float, help="of the intervals (default: 0.95)")
     add("--random-state", metavar="N", type=int, help="the seed (default: 0)")
     return group
 
 
-def add_method(command: ArgumentParser) -> None:
+def add_method(command: ArgumentParser, default: str = "doubly_robust") -> None:
     add = add_metrics(command).add_argument
-    add("--method", metavar="NAME", help="doubly_robust (default), pape, or cbpe, which needs no features")
+    methods = "doubly_robust, pape, cbpe (needs no features), dle (regression), or tracker (uses production's labels)"
+    add("--method", metavar="NAME", help=f"{methods}; default: {default}")
     add(
         "--limits",
         metavar="METRIC=X,...",
         type=_limits,
         action="extend",
-        help="alert below these (default: 3 standard errors below the reference)",
+        help="alert when worse than these (default: 3 standard errors worse than the reference)",
     )
 
 
@@ -108,12 +127,22 @@ def keys(text: str) -> list[str]:
     return names(text.lower())
 
 
-def _matrix(text: str) -> list[list[float]]:
+def counts(text: str) -> list[int]:
     try:
-        tn, fp, fn, tp = map(float, names(text))
+        return [int(count) for count in names(text)]
     except ValueError:
-        raise ArgumentTypeError(f"expected four numbers, such as 0,-1,-5,10, not {text!r}") from None
-    return [[tn, fp], [fn, tp]]
+        raise ArgumentTypeError(f"expected whole numbers, such as 25,100, not {text!r}") from None
+
+
+def _matrix(text: str) -> list[list[float]]:
+    fault = f"expected four numbers, such as 0,-1,-5,10, or one for each pair of classes, not {text!r}"
+    try:
+        numbers = list(map(float, names(text)))
+    except ValueError:
+        raise ArgumentTypeError(fault) from None
+    if (width := math.isqrt(len(numbers))) < 2 or width**2 != len(numbers):
+        raise ArgumentTypeError(fault)
+    return [numbers[start : start + width] for start in range(0, len(numbers), width)]
 
 
 def _limits(text: str) -> list[tuple[str, float]]:

@@ -1,67 +1,87 @@
 """`Monitor` and `monitor`: estimates over time, from files or data frames."""
 
+import csv
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
-from pape.base.notices import Notice, NoticeKind
+from pape.base.names import fold, spelling
 from pape.errors import InputError
-from pape.metrics.definitions import DEFAULT_METRICS, Metric, MetricSpecs, business_value, resolve_metrics
+from pape.metrics.custom import business_value
+from pape.metrics.definitions import Metric, MetricSpecs
 from pape.monitoring import storage
-from pape.monitoring.assessment import Assessment, mark_concept_shifts
+from pape.monitoring.assessor import Assessor
 from pape.monitoring.backtest import run_backtest
-from pape.monitoring.concept import find_concept_shifts
 from pape.monitoring.cutting import cut
 from pape.monitoring.estimates import Estimates
-from pape.monitoring.methods import DEFAULT_METHOD, METHODS, FittedMethod, method_key, uses_features
-from pape.monitoring.progress import announce, track, track_rows
-from pape.monitoring.reference import CleanReference, Columns, read_reference
-from pape.monitoring.schema import Schema
-from pape.monitoring.summary import Source, summarize
-from pape.problems.inputs import require_confidence
+from pape.monitoring.methods import DEFAULT_METHOD, METHODS, Method, method_key, method_needs
+from pape.monitoring.production import Production
+from pape.monitoring.progress import track
+from pape.problems.detection import detect_problem
+from pape.problems.inputs import require_share
+from pape.problems.problem import Problem
+from pape.tables.reference import CleanReference, read_reference
+from pape.tables.schema import Roles, Schema
 from pape.tables.sources import open_table
 from pape.tracking.chunks import Chunking
 from pape.tracking.limits import check_limits
 
+_OF_THE_PROBLEM = ("problem", "classes", "positive_label", "threshold")
+_OF_THE_COLUMNS = ("label", "score", "prediction", "features", "categorical", "timestamp", "segment")
+_OF_THE_METHOD = ("method", "metrics", "value_matrix", "confidence", "random_state")
+
 
 @dataclass(eq=False)
 class Monitor:
-    """Estimates a binary classifier's performance on batches of production rows.
+    """Estimates a model's performance on batches of production rows.
 
-    Tables are paths (CSV, TSV, Parquet), pandas or polars frames, or Arrow tables.
+    Tables are paths, globs, folders, database addresses, pandas or polars frames, Arrow tables, or lists of them.
 
     label, score, prediction
-        Columns. Without `prediction`, predictions are score > 0.5. Production may lack labels, or have some.
+        Columns. `score` is the positive class's probability, a list with a column for each class, or the predicted
+        value. Without `prediction`, the scores imply it. Production may lack labels, or have some.
+    problem, classes, positive_label, threshold
+        As for the estimators. Only "regression" has to be named.
     features, categorical
         By default every other column, less ids, row numbers and dates. Text columns are always categorical.
-    timestamp, segment
-        The column that calendar periods come from, and one whose values are each monitored apart.
+    id, timestamp, segment
+        The columns that join labels to rows, that order the rows, and whose values are each monitored apart.
+    date_format, timezone
+        How times are written, and the zone whose calendar the periods follow.
     method
-        "doubly_robust", "pape" or "cbpe".
-    value_matrix
-        What each outcome is worth, `[[tn, fp], [fn, tp]]`. Adds the metric `business_value`, per row.
+        "doubly_robust", "pape", "cbpe", "dle", or "tracker", which also uses production's labels.
+    metrics, value_matrix
+        The matrix has what each outcome is worth, `[[tn, fp], [fn, tp]]`. It adds `business_value`, per row.
     limits
-        Floors by metric. Other metrics get the reference's value less three standard errors.
+        The worst acceptable values, by metric. Others get the reference's, worsened by three standard errors.
+
+    The method and its settings may be changed after `fit`. The columns and the problem may not.
     """
 
     label: str
-    score: str
+    score: str | Sequence[str]
     _: KW_ONLY
     prediction: str | None = None
+    problem: str | None = None
+    classes: Sequence[Any] | None = None
     positive_label: Any = None
+    threshold: float | None = None
     features: Sequence[str] | None = None
     categorical: Sequence[str] | None = None
+    id: str | None = None
     timestamp: str | None = None
+    date_format: str | None = None
+    timezone: str | None = None
     segment: str | None = None
     method: str = DEFAULT_METHOD
-    metrics: MetricSpecs = DEFAULT_METRICS
+    metrics: MetricSpecs | None = None
     value_matrix: Any = None
     limits: Mapping[str, float] | None = None
     confidence: float = 0.95
@@ -69,9 +89,8 @@ class Monitor:
 
     def fit(self, reference: Any) -> Self:
         """Read and check the labelled reference. `notes_` then says how its columns are used, and its faults."""
-        vars(self).pop("_reference", None)
-        self._check_settings()
-        return self._adopt(self._read(reference, uses_features(method_key(self.method))))
+        vars(self).pop("reference_", None)
+        return self._adopt(self._read(reference, [method_key(self.method)]))
 
     def estimate(
         self,
@@ -81,93 +100,78 @@ class Monitor:
         chunks: int | None = None,
         period: str | None = None,
         date_format: str | None = None,
+        timezone: str | None = None,
+        labels: Any = None,
+        id: str | None = None,
     ) -> Estimates:
         """Estimate each metric on each chunk.
 
         Chunks have `chunk_size` rows (2,000 by default), or number `chunks` (1 for the whole batch), or
-        follow a `period` of the timestamp: "hour", "day", "week", "month", "quarter" or "year".
+        follow a `period` of the timestamp: "hour", "day", "week", "month", "quarter" or "year". `labels` is a
+        table of ids and labels. `date_format`, `timezone` and `id` stand in for the monitor's own.
         """
-        reference, metrics = self._require_reference(), self._resolve_metrics()
-        chunking, limits = Chunking(chunk_size, chunks, period), check_limits(self.limits, metrics)
-        if (period or date_format) and not reference.schema.timestamp:
+        assessor, chunking = self.assessor(), Chunking(chunk_size, chunks, period)
+        schema, timezone = self._schema(id or self.id), timezone or self.timezone
+        if (period or timezone or (date_format and not schema.dates)) and not schema.roles.timestamp:
             raise InputError(
-                "Periods and date formats need a column of dates: give --timestamp (timestamp=)."
+                "Periods, time zones and date formats need a column of dates: give --timestamp (timestamp=)."
             )
-        table = open_table(production, "production", reference.schema.score)
-        pieces = track_rows(reference.schema.read_production(table, date_format), table.known_rows)
-        with cut(pieces, chunking) as (total, frames):
-            assessment = Assessment(self._trained(), reference, metrics, limits, chunking.frequency)
-            for chunk in track(frames, "Estimating", "chunk", total):
-                assessment.add(chunk)
-
-        estimates = Estimates(assessment.table())
-        concept_shifts = find_concept_shifts(estimates, self.confidence)
-        mark_concept_shifts(estimates, concept_shifts)
-        estimates.summary = summarize(
-            estimates,
-            metrics=metrics,
-            reference=Source("reference", len(reference.rows)),
-            method=method_key(self.method),
-            confidence=self.confidence,
-            notes=reference.notes,
-            notices={
-                chunk: [
-                    text if isinstance(text, Notice) else NoticeKind(text, "{text}")(text=text)
-                    for text in texts
-                ]
-                for chunk, texts in enumerate(assessment.warnings_by_chunk)
-            },
-            concept_shifts=concept_shifts,
-            shifted_features=assessment.shifted_features(),
+        rows = Production(production, labels, schema)
+        with cut(rows.pieces(date_format or self.date_format, timezone), chunking) as (total, frames):
+            assessments = list(track(assessor.run(frames), "Estimating", "chunk", total))
+        return assessor.tabulate(
+            assessments, production=rows.table.name, period=period, notes=rows.notes, faults=rows.faults
         )
-        return estimates
 
     def backtest(
-        self, reference: Any, *, chunk_size: int | None = None, methods: Sequence[str] | None = None
+        self,
+        reference: Any,
+        *,
+        chunk_size: int | None = None,
+        methods: Sequence[str] | None = None,
+        budgets: Sequence[int] | None = None,
     ) -> pd.DataFrame:
         """Fit each method on the first half of the reference, and score it on chunks of the second.
 
-        Needs no `fit`. The method `test_set` in the result assumes that nothing changed.
+        Needs no `fit`. In the result, `test_set` assumes that nothing changed, and `tracker+25` is the tracker with
+        25 labels of its choice in each chunk. `budgets` are those numbers of labels: 25 and 100 by default.
         """
-        self._check_settings()
-        keys = list(dict.fromkeys(map(method_key, _names(methods) or METHODS)))
-        size = Chunking(size=chunk_size).size
-        clean = self._read(reference, any(map(uses_features, keys)))
-
-        def train(key: str, rows: pd.DataFrame) -> FittedMethod:
-            return self._train(key, clean.schema, rows)
-
-        scores = run_backtest(clean.rows, keys, train, self._resolve_metrics(), size)
-        scores.attrs["notes"] = [*clean.notes, *clean.warnings]
-        if self.timestamp or self.segment:
-            scores.attrs["notes"].append(
-                "A backtest takes the rows in their order, and all segments together."
-            )
+        keys, size = (
+            list(dict.fromkeys(map(method_key, _names(methods) or METHODS))),
+            Chunking(chunk_size).size,
+        )
+        clean = self._read(reference, keys)
+        offered = [self._method(key, clean) for key in keys]
+        skipped = [f"Skipped {method.key}: {method.obstacle}." for method in offered if method.obstacle]
+        if len(skipped) == len(offered):
+            raise InputError(f"No method is left to test. {' '.join(skipped)}")
+        budgets = [budgets] if isinstance(budgets, Integral) else budgets
+        scores = run_backtest([method for method in offered if not method.obstacle], size, budgets)
+        scores.attrs["notes"] = [*offered[0].notes, *skipped]
+        if self.segment:
+            scores.attrs["notes"].append("A backtest takes all segments together.")
         return scores
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the settings and the reference's rows. Guard the file as you do the data."""
-        reference = self._require_reference()
+        method = self._current_method()
         names = [self.metrics] if isinstance(self.metrics, str) else self.metrics
-        if (
-            isinstance(names, Mapping)
-            or not isinstance(names, Iterable)
-            or not all(type(n) is str for n in names)
-        ):
+        names = method.schema.problem.default_metrics if names is None else names
+        if isinstance(names, Mapping) or not isinstance(names, Iterable) or {*map(type, names)} - {str}:
             raise InputError(
                 "A saved monitor holds no code, so metrics must be built-in names or value_matrix."
             )
-        schema = reference.schema
+        roles = method.reference.schema.roles
         settings = {field.name: getattr(self, field.name) for field in fields(self)} | {
-            **{role: getattr(schema, role) for role in _COLUMN_SETTINGS},
-            "positive_label": schema.coding.positive,
+            **{role: getattr(roles, role) for role in _OF_THE_COLUMNS if role != "score"},
+            "score": roles.scores if len(roles.scores) > 1 else roles.scores[0],
+            "classes": None if self.classes is None else list(map(spelling, self.classes)),
+            "positive_label": None if self.positive_label is None else spelling(self.positive_label),
+            "timezone": self.timezone and str(self.timezone),
             "metrics": list(names),
-            "value_matrix": None if self.value_matrix is None else np.asarray(self.value_matrix).tolist(),
-            "limits": check_limits(self.limits, self._resolve_metrics()),
-            "confidence": float(self.confidence),
-            "random_state": int(self.random_state),
+            "limits": check_limits(self.limits, method.metrics),
         }
-        storage.write_monitor(Path(path).expanduser(), settings, reference)
+        storage.write_monitor(Path(path).expanduser(), settings, method.reference)
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> Self:
@@ -177,58 +181,74 @@ class Monitor:
             loaded = cls(**settings)
         except TypeError as error:
             raise InputError(f"The settings in {path} are damaged ({error}). Fit it again.") from error
-        loaded._check_settings()
         return loaded._adopt(reference)
 
+    def assessor(self) -> Assessor:
+        """What judges chunks under the present settings. `History` shares it; it is not a public interface."""
+        method = self._current_method()
+        return Assessor(method, check_limits(self.limits, method.metrics))
+
+    @property
+    def schema_(self) -> Schema:
+        return self._schema(self.id)
+
+    def _schema(self, key: str | None) -> Schema:
+        schema = self.reference_.schema
+        return replace(schema, roles=replace(schema.roles, id=None if key is None else str(key)))
+
     def _adopt(self, reference: CleanReference) -> Self:
-        self._reference, self.notes_ = reference, [*reference.notes, *reference.warnings]
-        self._method: FittedMethod | None = None
+        method = self._usable_method(reference)
+        check_limits(self.limits, method.metrics)
+        self.reference_, self.notes_ = reference, method.notes
+        self._trained, self._trained_with = method, self._snapshot(_OF_THE_METHOD)
+        self._read_with = self._snapshot([*_OF_THE_COLUMNS, *_OF_THE_PROBLEM])
         return self
 
-    def _trained(self) -> FittedMethod:
-        """Training waits until production has been read, so that a mistake there is reported at once."""
-        if self._method is None:
-            self._method = self._train(method_key(self.method), self._reference.schema, self._reference.rows)
-        return self._method
-
-    def _train(self, key: str, schema: Schema, rows: pd.DataFrame) -> FittedMethod:
-        with announce(f"Training {key} on {len(rows):,} reference rows"):
-            return FittedMethod(
-                key, schema, rows, self._resolve_metrics(), self.confidence, self.random_state
-            )
-
-    def _read(self, reference: Any, use_features: bool) -> CleanReference:
-        optional = (self.prediction, self.timestamp, self.segment)
-        prediction, timestamp, segment = (None if name is None else str(name) for name in optional)
-        features, categorical = _names(self.features), _names(self.categorical) or []
-        columns = Columns(
-            str(self.label), str(self.score), prediction, timestamp, segment, features, categorical
-        )
-        return read_reference(reference, columns, self.positive_label, use_features)
-
-    def _require_reference(self) -> CleanReference:
-        if not hasattr(self, "_reference"):
+    def _current_method(self) -> Method:
+        if not hasattr(self, "reference_"):
             raise NotFittedError("This Monitor is not fitted yet. Call fit on the reference first.")
-        return self._reference
+        if changed := dict(self._snapshot(self._read_with).items() - self._read_with.items()):
+            raise InputError(f"The monitor's {', '.join(sorted(changed))} changed after fit. Call fit again.")
+        if self._snapshot(_OF_THE_METHOD) != self._trained_with:
+            self._adopt(self.reference_)
+        return self._trained
 
-    def _resolve_metrics(self) -> list[Metric]:
-        if self.value_matrix is None:
-            return resolve_metrics(self.metrics)
-        value = business_value(self.value_matrix, per_row=True)
-        specs = [self.metrics] if isinstance(self.metrics, str) else self.metrics
-        if isinstance(specs, Sequence):
-            specs = [value if spec == value.name else spec for spec in specs]
-        return resolve_metrics([*resolve_metrics(specs), value])
+    def _snapshot(self, settings: Iterable[str]) -> dict[str, str]:
+        """As text, which a change inside a list or an array cannot reach."""
+        return {name: repr(getattr(self, name)) for name in settings}
 
-    def _check_settings(self) -> None:
-        method_key(self.method)
-        require_confidence(self.confidence)
-        check_limits(self.limits, self._resolve_metrics())
+    def _usable_method(self, reference: CleanReference) -> Method:
+        method = self._method(method_key(self.method), reference)
+        if method.obstacle:
+            raise InputError(
+                f"Cannot use the method {method.key}: {method.obstacle}. Fit with another method."
+            )
+        return method
+
+    def _method(self, key: str, reference: CleanReference) -> Method:
+        require_share(self.confidence, "confidence", 0.95)
         if not isinstance(self.random_state, Integral) or self.random_state < 0:
             raise InputError(f"The seed must be a whole number from 0 up, not {self.random_state!r}.")
+        metrics = _metrics(reference.schema.problem, self.metrics, self.value_matrix)
+        return Method(key, reference, metrics, self.confidence, self.random_state)
 
-
-_COLUMN_SETTINGS = ("label", "score", "prediction", "features", "categorical", "timestamp", "segment")
+    def _read(self, reference: Any, methods: Sequence[str]) -> CleanReference:
+        optional = (self.prediction, self.id, self.timestamp, self.segment)
+        prediction, key, timestamp, segment = (None if name is None else str(name) for name in optional)
+        features, categorical = _names(self.features), _names(self.categorical) or []
+        roles = Roles(
+            str(self.label),
+            _score_columns(self.score, reference),
+            prediction,
+            key,
+            timestamp,
+            segment,
+            features,
+            categorical,
+        )
+        detect = partial(detect_problem, **{name: getattr(self, name) for name in _OF_THE_PROBLEM})
+        use_features = any(method_needs(key).features for key in methods)
+        return read_reference(reference, roles, detect, use_features, self.date_format, self.timezone)
 
 
 def monitor(
@@ -236,15 +256,17 @@ def monitor(
     production: Any,
     *,
     label: str,
-    score: str,
+    score: str | Sequence[str],
     chunk_size: int | None = None,
     chunks: int | None = None,
     period: str | None = None,
     date_format: str | None = None,
+    labels: Any = None,
     **settings: Any,
 ) -> Estimates:
     """Estimate performance on each chunk of `production`. Other settings are those of `Monitor`.
 
+    >>> import numpy as np
     >>> rng = np.random.default_rng(0)
     >>> rows = pd.DataFrame({"score": rng.random(6_000)})
     >>> rows["churned"] = rng.random(6_000) < rows["score"]
@@ -255,13 +277,34 @@ def monitor(
     1      0  2000        f1  False
     2      0  2000   roc_auc  False
     """
-    fitted = Monitor(label, score, **settings).fit(reference)
-    return fitted.estimate(
-        production, chunk_size=chunk_size, chunks=chunks, period=period, date_format=date_format
-    )
+    fitted = Monitor(label, score, date_format=date_format, **settings).fit(reference)
+    return fitted.estimate(production, chunk_size=chunk_size, chunks=chunks, period=period, labels=labels)
 
 
-def _names(names: Iterable[Any] | None) -> list[str] | None:
+def _score_columns(score: Any, reference: Any) -> tuple[str, ...]:
+    """Commas part the names, unless one column has them in its name."""
+    if isinstance(score, str) and "," in score and not open_table(reference, "reference", score).find(score):
+        score = [name.strip() for name in next(csv.reader([score], skipinitialspace=True)) if name.strip()]
+    if not (names := _names(score)):
+        raise InputError("Name the column of scores, with --score (score=).")
+    return tuple(names)
+
+
+def _metrics(problem: Problem, specs: MetricSpecs | None, value_matrix: Any) -> list[Metric]:
+    """Names may be in any letter case. A value matrix adds its metric, or fills the place that names it."""
+    value = [] if value_matrix is None else [business_value(value_matrix, per_row=True)]
+    specs = [specs] if isinstance(specs, str) else specs
+    if isinstance(specs, Sequence):
+        known: dict[str, Any] = {fold(name): name for name in problem.metric_names} | {
+            m.name: m for m in value
+        }
+        specs = [known.get(fold(spec), spec) if isinstance(spec, str) else spec for spec in specs]
+    return problem.metrics([*problem.metrics(specs), *value])
+
+
+def _names(names: Any) -> list[str] | None:
     if names is None:
         return None
-    return [names] if isinstance(names, str) else [str(name) for name in names]
+    return (
+        list(map(str, names)) if isinstance(names, Iterable) and not isinstance(names, str) else [str(names)]
+    )

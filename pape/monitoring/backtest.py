@@ -1,57 +1,59 @@
 """How well each method would have done on the reference's own later rows."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from pape.errors import InputError
-from pape.metrics.definitions import Metric, realized
-from pape.monitoring.assessment import limits_of
-from pape.monitoring.methods import FittedMethod
+from pape.monitoring.methods import Method, method_needs
 from pape.monitoring.progress import track
-from pape.tracking.chunks import DEFAULT_CHUNK_SIZE
+from pape.monitoring.yardstick import Yardstick
+from pape.tables.reference import CleanReference
+from pape.tracking.chunks import DEFAULT_CHUNK_SIZE, Chunking
 from pape.tracking.limits import FEWEST_ROWS
+from pape.tracking.replay import Chunk, LabelPolicy, replay
 
 FEWEST_CHUNKS = 5
 MOST_CHUNKS = 40
+DEFAULT_BUDGETS = (25, 100)
+_COLUMNS = ["metric", "method", "budget", "estimate", "lower", "upper", "realized"]
 
 
 def run_backtest(
-    rows: pd.DataFrame,
-    methods: Sequence[str],
-    fit: Callable[[str, pd.DataFrame], FittedMethod],
-    metrics: Sequence[Metric],
-    chunk_size: int | None,
+    methods: Sequence[Method], chunk_size: int | None, budgets: Sequence[int] | None
 ) -> pd.DataFrame:
-    past, chunks = _split(rows, chunk_size)
+    """The methods share one reference. Those that use labels also run with each budget of them a chunk."""
+    first = methods[0]
+    past, later = _split(first.reference, chunk_size)
+    problem, size = first.schema.problem, len(later[0])
+    chunks = [first.chunk(rows, rows["label"].to_numpy()) for rows in later]
     truths = [
-        realized(
-            metrics, chunk["label"].to_numpy(dtype=bool), *map(np.asarray, (chunk.score, chunk.prediction))
-        )
-        for chunk in chunks
+        problem.realized(first.metrics, problem.rows(c.scores, c.predictions), c.labels) for c in chunks
     ]
-    unchanged = limits_of(past, metrics, {}).at(len(chunks[0]))
+    budgets = [budget for budget in DEFAULT_BUDGETS if budget < size] if budgets is None else budgets
+    policies = [LabelPolicy(budget, choice="method") for budget in dict.fromkeys([0, *budgets])]
+
+    unchanged = Yardstick(past.rows, past.schema, first.metrics, {}).limits.at(size)
     records = [
-        (name, "test_set", unchanged[name].reference, math.nan, math.nan, value)
+        (name, "test_set", 0, unchanged[name].reference, math.nan, math.nan, value)
         for truth in truths
         for name, value in truth.items()
     ]
-    for key in methods:
-        method = fit(key, past)
-        for chunk, truth in zip(track(chunks, key, "chunk", len(chunks)), truths, strict=True):
-            for name, estimate in method.estimate(chunk).items():
-                records.append((name, key, estimate.value, estimate.lower, estimate.upper, truth[name]))
-    columns = ["metric", "method", "estimate", "lower", "upper", "realized"]
-    return _score(pd.DataFrame(records, columns=columns))
+    for method in (replace(method, reference=past) for method in methods):
+        for policy in policies if method_needs(method.key).labels else policies[:1]:
+            records += _records(method, policy, chunks, truths)
+    return _score(pd.DataFrame(records, columns=_COLUMNS))
 
 
-def _split(rows: pd.DataFrame, chunk_size: int | None) -> tuple[pd.DataFrame, list[pd.DataFrame]]:
+def _split(reference: CleanReference, chunk_size: int | None) -> tuple[CleanReference, list[pd.DataFrame]]:
+    rows, schema = reference.rows, reference.schema
     past, future = rows.iloc[: len(rows) // 2], rows.iloc[len(rows) // 2 :]
     size = chunk_size or int(np.clip(len(future) // FEWEST_CHUNKS, FEWEST_ROWS, DEFAULT_CHUNK_SIZE))
-    count = len(future) // size
-    if count < 2:
+    spans = Chunking(size, step=size).spans(len(future))
+    if len(spans) < 2:
         raise InputError(
             f"A backtest with chunks of {size:,} needs {4 * size:,} reference rows, not {len(rows):,}."
         )
@@ -59,17 +61,33 @@ def _split(rows: pd.DataFrame, chunk_size: int | None) -> tuple[pd.DataFrame, li
         raise InputError(
             "Half of the reference has only one class. Put its rows in time order, or shuffle them."
         )
-    starts = size * np.linspace(0, count - 1, min(count, MOST_CHUNKS)).round().astype(int)
-    return past, [future.iloc[start : start + size] for start in starts]
+    schema.problem.require_usable(schema.labels(past))
+    kept = np.linspace(0, len(spans) - 1, min(len(spans), MOST_CHUNKS)).round().astype(int)
+    return replace(reference, rows=past), [future.iloc[spans[number]] for number in kept]
+
+
+def _records(
+    method: Method, policy: LabelPolicy, chunks: Sequence[Chunk], truths: Sequence[dict[str, float]]
+) -> Iterator[tuple]:
+    name = f"{method.key}+{policy.budget}" if policy.budget else method.key
+    steps = replay(method.for_segment(), chunks, policy, method.random_state)
+    for (_, estimate), truth in zip(track(steps, name, "chunk", len(chunks)), truths, strict=True):
+        for metric, found in estimate().items():
+            yield metric, name, policy.budget, found.value, found.lower, found.upper, truth[metric]
 
 
 def _score(records: pd.DataFrame) -> pd.DataFrame:
     error = records["estimate"] - records["realized"]
     width = records["upper"] - records["lower"]
-    covered = records["realized"].between(records["lower"], records["upper"]).astype(float)
+    covered = records["realized"].between(records["lower"], records["upper"]) | np.isclose(
+        error, 0, atol=1e-12
+    )
     scores = (
         records.assign(
-            error=error, size=error.abs(), width=width, covered=covered.where((width + error).notna())
+            error=error,
+            size=error.abs(),
+            width=width,
+            covered=covered.astype(float).where((width + error).notna()),
         )
         .groupby(["metric", "method"], as_index=False)
         .agg(
@@ -78,6 +96,7 @@ def _score(records: pd.DataFrame) -> pd.DataFrame:
             bias=("error", "mean"),
             coverage=("covered", "mean"),
             width=("width", "mean"),
+            budget=("budget", "first"),
         )
     )
     return scores.sort_values(["metric", "mae"], ignore_index=True)

@@ -1,20 +1,20 @@
-"""Telling from arrived labels that P(label | features) has changed."""
+"""Finding the stretches of a run in which the concept had shifted, and saying what they cost."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binom
 
-FALSE_ALARM_RATE = 0.05
-FEWEST_MISSES = 3
+from pape.tracking.concept import ConceptCheck, Evidence
+
 NOTABLE_OUTSIDE_SUPPORT = 0.1
 
 
 @dataclass(frozen=True)
 class ConceptShift:
-    """Realized values kept falling on one side of their intervals. Changes are means over the chunks."""
+    """Labels kept putting a metric on one side of its label-free estimates. Changes are means over the chunks."""
 
     metric: str
     segment: str | None
@@ -22,10 +22,12 @@ class ConceptShift:
     first_chunk: int
     last_chunk: int
     misses: int
+    """The chunks whose realized value lay outside its interval, of those with enough labels to compare."""
     labelled_chunks: int
     change_from_inputs: float
     change_unexplained: float
     outside_support: float
+    labelled_rows: int = 0
 
     def __str__(self) -> str:
         where = "" if self.segment is None else f" in segment {self.segment!r}"
@@ -34,51 +36,56 @@ class ConceptShift:
         if self.outside_support > NOTABLE_OUTSIDE_SUPPORT:
             doubt = f" Rows unlike any in the reference ({self.outside_support:.0%}) may also be the cause."
         return (
-            f"The concept has probably shifted{where}: realized {self.metric} fell {self.side} its interval "
-            f"in {self.misses} of {self.labelled_chunks} labelled chunks from {self.first_chunk} to "
-            f"{self.last_chunk}. Of its mean change from the reference, {total:+.3f}, the inputs explain "
-            f"{self.change_from_inputs:+.3f} and leave {self.change_unexplained:+.3f}.{doubt}"
+            f"The concept has probably shifted{where}: realized {self.metric} fell {self.side} its label-free "
+            f"estimate, on {self.labelled_rows:,} labels in chunks {self.first_chunk} to {self.last_chunk}. Of its "
+            f"mean change from the reference, {total:+.3g}, the inputs explain {self.change_from_inputs:+.3g} and "
+            f"leave {self.change_unexplained:+.3g}.{doubt}"
         )
 
 
-def find_concept_shifts(table: pd.DataFrame, confidence: float) -> list[ConceptShift]:
-    judged = table[table["outside_interval"].notna()]
-    series = judged.groupby([key for key in ("segment", "metric") if key in table], sort=False)
-    shifts = []
-    for _, rows in series:
-        outside, unexplained = rows["outside_interval"].to_numpy(bool), rows["change_unexplained"].to_numpy()
-        for side, misses in [("below", outside & (unexplained < 0)), ("above", outside & (unexplained > 0))]:
-            # All chunks share one reference, so their misses are correlated: allow twice the nominal rate.
-            span = _suspect_span(misses, 1 - confidence, FALSE_ALARM_RATE / (2 * series.ngroups))
-            if span:
-                shifts.append(_describe(rows.iloc[span], side, int(misses[span].sum())))
-    return shifts
+def follow_concept(
+    rows: pd.DataFrame, evidence: Sequence[Evidence], series: int
+) -> tuple[list[str], list[ConceptShift]]:
+    """For one metric's rows in one segment: each chunk's side as it was known by then, and the shifts."""
+    check, sides, ages = ConceptCheck(series), [], []
+    for found in evidence:
+        check.add(found)
+        sides.append(check.side)
+        ages.append(check.age)
+    shifts = [
+        _describe(rows.iloc[span], evidence[span], side) for side, span in _spans(sides, ages, evidence)
+    ]
+    return sides, shifts
 
 
-def _suspect_span(misses: np.ndarray, miss_rate: float, level: float) -> slice | None:
-    """The chunks with more misses than chance explains: all through the series, or in one unbroken run."""
-    if misses.sum() < FEWEST_MISSES:
-        return None
-    places = np.flatnonzero(misses)
-    if binom.sf(len(places) - 1, len(misses), miss_rate) < level:
-        return slice(places[0], places[-1] + 1)
-    runs = [list(run) for missed, run in groupby(range(len(misses)), key=misses.__getitem__) if missed]
-    run = max(runs, key=len)
-    if len(run) >= FEWEST_MISSES and len(misses) * miss_rate ** len(run) < level:
-        return slice(run[0], run[-1] + 1)
-    return None
+def _spans(sides: list[str], ages: list[int], evidence: Sequence[Evidence]) -> Iterator[tuple[str, slice]]:
+    """A shift began before it was proved, and ends with the last labels that bore it out."""
+    end = 0
+    for side, run in groupby(range(len(sides)), sides.__getitem__):
+        if side:
+            places, sign = list(run), 1 if side == "above" else -1
+            start = max(places[0] + 1 - ages[places[0]], end)
+            end = 1 + max(
+                (place for place in places if sign * evidence[place].surplus > 0), default=places[0]
+            )
+            yield side, slice(start, end)
 
 
-def _describe(rows: pd.DataFrame, side: str, misses: int) -> ConceptShift:
+def _describe(rows: pd.DataFrame, evidence: Sequence[Evidence], side: str) -> ConceptShift:
+    shares = np.array([found.share for found in evidence])
+    # A fully labelled chunk gives its own change. A few labels give theirs to first order.
+    is_exact = (rows["labelled_rows"] == rows["rows"]) & rows["change_unexplained"].notna()
+    excess = np.where(is_exact, rows["change_unexplained"] * shares, [found.excess for found in evidence])
     return ConceptShift(
         metric=rows["metric"].iloc[0],
         segment=rows["segment"].iloc[0] if "segment" in rows else None,
         side=side,
         first_chunk=int(rows["chunk"].iloc[0]),
         last_chunk=int(rows["chunk"].iloc[-1]),
-        misses=misses,
-        labelled_chunks=len(rows),
-        change_from_inputs=float(rows["change_from_inputs"].mean()),
-        change_unexplained=float(rows["change_unexplained"].mean()),
+        misses=int(rows["outside_interval"].sum()),
+        labelled_chunks=int((shares > 0).sum()),
+        change_from_inputs=float(rows["change_from_inputs"][shares > 0].mean()),
+        change_unexplained=float(excess.sum() / shares.sum()),
         outside_support=float(rows["outside_support"].mean()),
+        labelled_rows=int(rows["labelled_rows"][shares > 0].sum()),
     )

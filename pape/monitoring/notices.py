@@ -27,6 +27,9 @@ UNFAIR_LABELS = NoticeKind(
     "All {labelled:,} labels so far are alike, as when one outcome is reported first. They give the realized "
     "values, but no estimate, alert or check of the concept uses them.",
 )
+NEW_CLASSES = NoticeKind(
+    "new_classes", "Some labels have no column of scores, so they count as the model's errors: {classes}."
+)
 LABELS_NOT_IN_ESTIMATES = NoticeKind(
     "labels_not_in_estimates",
     "Production has {labelled:,} labels. The estimates of {method} ignore them; --method tracker uses them.",
@@ -40,9 +43,7 @@ CONCEPT_SHIFT = NoticeKind(
 EMPTY_FEATURE = NoticeKind(
     "empty_feature", "Feature {feature!r} is empty in every row, unlike in the reference."
 )
-MISSING_PERIODS = NoticeKind(
-    "missing_periods", "Periods without any row: {count:,}. The first such gap comes after {example}."
-)
+MISSING_PERIODS = NoticeKind("missing_periods", "Periods without any row: {count:,}. The first is {example}.")
 REPEATED_IDS = NoticeKind("repeated_ids", "Ids that more than one row has: {count:,}, such as {example!r}.")
 UNMATCHED_LABELS = NoticeKind(
     "unmatched_labels", "Labels whose id matches no row, and so are not used: {count:,}, such as {example!r}."

@@ -3,22 +3,22 @@
 import io
 import json
 import zipfile
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pape.base.atomic import atomic_path
 from pape.errors import InputError
-from pape.monitoring.reference import CleanReference
-from pape.monitoring.schema import Schema
-from pape.problems.inputs import LabelCoding
+from pape.problems.detection import problem_from_json
 from pape.tables import capacity
+from pape.tables.reference import CleanReference
+from pape.tables.schema import Schema
 
 FORMAT = "pape-monitor"
-VERSION = 1
+VERSION = 2
 
 
 def write_monitor(path: Path, settings: dict[str, Any], reference: CleanReference) -> None:
@@ -26,12 +26,16 @@ def write_monitor(path: Path, settings: dict[str, Any], reference: CleanReferenc
         "format": FORMAT,
         "version": VERSION,
         "settings": settings,
-        "schema": asdict(reference.schema),
+        "problem": reference.schema.problem.to_json(),
+        "schema": reference.schema.to_json(),
+        "name": reference.name,
         "notes": reference.notes,
     }
     rows = pa.Table.from_pandas(reference.rows, preserve_index=False).replace_schema_metadata()
     with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        archive.writestr("monitor.json", json.dumps(header, indent=1))
+        archive.writestr(
+            "monitor.json", json.dumps(header, indent=1, default=lambda value: np.asarray(value).tolist())
+        )
         parquet = io.BytesIO()
         pq.write_table(rows, parquet, compression="zstd")
         archive.writestr("reference.parquet", parquet.getvalue())
@@ -47,16 +51,33 @@ def read_monitor(path: Path) -> tuple[dict[str, Any], CleanReference]:
             parquet = pq.ParquetFile(io.BytesIO(archive.read("reference.parquet")))
         count = parquet.metadata.num_rows
         capacity.refuse_past(capacity.MAX_REFERENCE_ROWS, count, "reference rows", "Fit on a random sample.")
-        schema = Schema(**header["schema"] | {"coding": LabelCoding(**header["schema"]["coding"])})
+        header = _from_version_1(header) if header["version"] == 1 else header
+        schema = Schema.from_json(header["schema"], problem_from_json(header["problem"]))
         rows = parquet.read().replace_schema_metadata().to_pandas()
-        needed = {"score", "prediction", "label", *(f"x{place}" for place in range(len(schema.features)))}
-        if absent := needed - set(rows):
-            raise KeyError(*absent)
-        return dict(header["settings"]), CleanReference(schema, rows, list(header["notes"]))
+        rows["label"] = rows["label"].astype(float)
+        for read in (schema.scores, schema.labels, schema.feature_frame):
+            read(rows[:1])  # So that a missing column shows now.
+        return dict(header["settings"]), CleanReference(schema, rows, list(header["notes"]), header["name"])
     except InputError:
         raise
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError, pa.ArrowException) as error:
         raise InputError(f"{path} is not a saved monitor, or is damaged ({error}). Fit it again.") from error
+
+
+def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
+    """It knew only binary classifiers, with one column of scores."""
+    roles = dict(header["schema"])
+    coding, segment_names, score = roles.pop("coding"), roles.pop("segment_names"), roles.pop("score")
+    classes = [coding["negative"], coding["positive"]]
+    try:
+        positive_column = int(float(classes[1]) > float(classes[0]))
+    except ValueError:
+        positive_column = int(classes[1] > classes[0])
+    return header | {
+        "problem": {"name": "binary", "classes": classes, "positive_column": positive_column},
+        "schema": {"roles": roles | {"scores": [score]}, "segment_names": segment_names},
+        "name": "the saved reference",
+    }
 
 
 def _check_version(header: dict[str, Any], path: Path) -> None:

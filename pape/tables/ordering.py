@@ -6,6 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pape.base.atomic import naming
+
 _CELLS_PER_RUN = 3_000_000
 _BATCHES_PER_RUN = 32
 
@@ -17,7 +19,7 @@ def sort_on_disk(pieces: Iterable[pa.Table], keys: Sequence[str], scratch: Path)
     the latest batch is final.
     """
     order, heads, writer = [(key, "ascending") for key in keys], [], None
-    with scratch.open("wb") as file:
+    with naming(scratch), scratch.open("wb") as file:
         for run in _runs(pieces):
             writer = writer or pa.ipc.new_file(
                 file, run.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")

@@ -8,7 +8,6 @@ from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 
 import pape
 from pape import InputError, Monitor, monitor
-from pape.monitoring.concept import find_concept_shifts
 
 REFERENCE = make_rows(6_000)
 
@@ -99,7 +98,7 @@ def test_own_limits_and_values():
     )
     assert table.alert[table.alert].index.tolist() == ["accuracy"]
     assert table.limit["accuracy"] == 0.95
-    assert np.isnan(table.limit["false_positive"])
+    assert table.limit["false_positive"] > table.reference["false_positive"]
     assert table.reference.filter(regex="tive$").sum() == pytest.approx(1_000)
     worth = np.array(matrix)[production.label, (production.score > 0.5).astype(int)]
     assert table.realized["business_value"] == pytest.approx(worth.mean())
@@ -157,18 +156,6 @@ def test_labels_reveal_a_concept_shift_and_split_the_change(fitted):
         shifted.realized.mean() - stable.realized.mean(), abs=0.015
     )
     assert shifted.warnings.str.contains("concept has probably shifted").all()
-
-
-def test_chance_misses_are_rarely_called_a_concept_shift_and_a_late_run_is():
-    def called(misses, sides):
-        changes = {"change_from_inputs": 0.0, "change_unexplained": sides, "outside_interval": misses}
-        table = pd.DataFrame({"chunk": range(len(misses)), "metric": "f1", "outside_support": 0.0} | changes)
-        return bool(find_concept_shifts(table, 0.95))
-
-    rng = np.random.default_rng(0)
-    for count in (10, 200):  # Intervals that miss twice as often as they should.
-        assert sum(called(rng.random(count) < 0.1, rng.choice([-1, 1], count)) for _ in range(200)) <= 15
-    assert called(np.arange(200) >= 196, -1)
 
 
 def test_partly_labelled_chunks_are_marked_and_compared_on_their_labelled_rows(fitted):

@@ -28,7 +28,7 @@ def test_a_loaded_monitor_gives_the_same_table(tmp_path):
     with zipfile.ZipFile(tmp_path / "churn.pape") as archive:
         assert archive.namelist() == ["monitor.json", "reference.parquet"]
         stored = pd.read_parquet(archive.open("reference.parquet"))
-    assert list(stored) == ["score", "prediction", "label", "segment", "x0", "x1", "x2"]
+    assert list(stored) == ["score", "prediction", "label", "segment", "x0", "x1", "x2", "time", "instant"]
 
 
 def test_version_1_still_opens():
@@ -42,7 +42,7 @@ def test_version_1_still_opens():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header: header.update(version=2), "version 2.*Upgrade"),
+        (lambda header: header.update(version=3), "version 3.*Upgrade"),
         (lambda header: header.pop("schema"), "damaged"),
         (lambda header: header["settings"].update(colour="red"), "damaged"),
         (lambda header: header["schema"]["features"].append("more"), "damaged"),

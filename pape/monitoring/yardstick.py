@@ -1,0 +1,39 @@
+"""What a chunk is held to: its segment's reference rows, or all of them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from pape.base.notices import Notice
+from pape.metrics.definitions import Metric
+from pape.monitoring import notices
+from pape.tables.schema import Schema
+from pape.tracking.limits import Limits
+
+_FEWEST_TO_SUSPECT, _IMPLAUSIBLE = 10, 1e-4
+
+
+class Yardstick:
+    def __init__(
+        self, reference: pd.DataFrame, schema: Schema, metrics: Sequence[Metric], given: Mapping[str, float]
+    ) -> None:
+        self._schema, self._labels = schema, schema.labels(reference)
+        outputs = schema.problem.rows(schema.scores(reference), schema.predictions(reference))
+        self.limits = Limits(schema.problem, metrics, outputs, self._labels, given)
+        features = schema.feature_frame(reference)
+        self._usually_filled = [] if features is None else features.columns[features.notna().mean() > 0.5]
+
+    def is_unfair(self, labels: np.ndarray) -> bool:
+        """Whether only one outcome's labels have arrived. A few may well be alike by chance, and must count."""
+        known = labels[~np.isnan(labels)]
+        if not _FEWEST_TO_SUSPECT <= len(known) < len(labels) or known.min() < known.max():
+            return False
+        return np.mean(self._labels == known[0]) ** len(known) < _IMPLAUSIBLE
+
+    def empty_features(self, rows: pd.DataFrame) -> list[Notice]:
+        features = self._schema.feature_frame(rows)
+        if features is None or len(rows) < 2 * _FEWEST_TO_SUSPECT:
+            return []
+        empty = features[self._usually_filled].isna().all()
+        return [notices.EMPTY_FEATURE(feature=name) for name in empty.index[empty]]
