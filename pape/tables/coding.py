@@ -12,8 +12,8 @@ from scipy import sparse
 from pape.base.arrays import Bools, Floats
 from pape.base.names import clipped, level, nearest, quoted
 from pape.errors import InputError
+from pape.tables.frames import from_arrow, plain_frame
 from pape.tables.times import holds_dates, parse_seconds
-from pape.tables.typed import from_arrow, plain_frame
 from pape.tables.values import NUMBER_TYPES, distinct_values, parse_numbers
 
 _LARGEST = 1e30  # infinities become this, which every model accepts

@@ -1,6 +1,6 @@
 """Reading the labelled reference, and working out its schema."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic
 
@@ -11,7 +11,7 @@ from pape.errors import InputError
 from pape.tables import capacity
 from pape.tables.column_kinds import looks_like_predictions
 from pape.tables.features import Features, choose_features, find_date_formats
-from pape.tables.outputs import P, learn_problem, refuse_missing
+from pape.tables.outputs import P, learn_problem, read_scores, refuse_missing
 from pape.tables.schema import Roles, Schema
 from pape.tables.sources import open_table
 from pape.tables.table import Table
@@ -41,42 +41,36 @@ def read_reference(
     """`detect` is `pape.problems.detection.detect_problem`, with the user's settings."""
     table = open_table(source, "reference", roles.scores[0])
     roles = _as_spelled_in(table, roles)
-    outputs = [roles.label, *roles.scores]
-    named = [
-        *outputs,
-        *(name for name in (roles.prediction, roles.segment, roles.timestamp) if name in table.columns),
-    ]
-    candidates = (
+    zone = timezone and find_timezone(timezone)
+    optional = [name for name in (roles.prediction, roles.segment, roles.timestamp) if name]
+    named = [roles.label, *roles.scores, *filter(table.find, optional)]
+    others = (
         [name for name in table.columns if name != roles.id] if roles.features is None else roles.features
     )
-    whole, sample = _survey(table, named, candidates if use_features or not roles.prediction else [])
-    problem = learn_problem(whole[roles.label], whole[list(roles.scores)], table, detect)
+    outputs, sample = _survey(
+        table, roles, [*named, *others] if use_features or not roles.prediction else named
+    )
+    problem = learn_problem(outputs[roles.label], outputs[list(roles.scores)], table, detect)
 
     features = _features(sample, table, roles, named) if use_features else _NO_FEATURES
     # Sorted, so that the order of a file's columns cannot change the result.
     names, categorical = (sorted(some, key=lambda name: (fold(name), name)) for some in features[:2])
     schema = Schema(replace(roles, features=names, categorical=categorical), problem, features.dates)
-    formats = find_date_formats(table, schema.dates, date_format)
-    pieces = [sample] if len(sample) == len(whole) else table.pieces([*named, *names])
-    rows = pd.concat(schema.clean(piece, table, formats, schema.segment_names) for piece in pieces)
-    refuse_missing(whole[roles.label], rows["label"].isna().to_numpy(), table, "label")
-    problem.require_usable(schema.labels(rows))
-
-    notes = list(features.notes)
-    for name in filter(None, [roles.timestamp, roles.segment]):
-        if name not in table.columns:
+    notes = [*features.notes, *_prediction_notes(schema, sample, table, named)]
+    for name in optional:
+        if name not in named:
             notes.append(f"Only production will supply {name!r}. {nearest(name, table.columns)}".strip())
-    if roles.timestamp and roles.timestamp in whole:
-        zone = timezone and find_timezone(timezone)
+
+    pieces = iter([sample]) if len(sample) == len(outputs) else table.pieces([*named, *names])
+    del sample
+    rows, times = _clean(pieces, schema, table, date_format)
+    problem.require_usable(schema.labels(rows))
+    if times is not None:
         try:
-            date_format = date_format or find_date_format(table, roles.timestamp)
-            rows = pd.concat([rows, read_times(whole[roles.timestamp], date_format, table, zone)], axis=1)
+            clocks = read_times(times, date_format or find_date_format(table, str(times.name)), table, zone)
+            rows = pd.concat([rows, clocks], axis=1).sort_values("instant", kind="stable", ignore_index=True)
         except InputError as error:
             notes.append(f"The reference's rows are taken in the order given, not by time. {error}")
-    if problem.classes and not roles.prediction:
-        notes.append(_prediction_note(schema, rows.loc[sample.index], sample.drop(columns=named)))
-    if "instant" in rows:
-        rows = rows.sort_values("instant", kind="stable", ignore_index=True)
     return CleanReference(schema, rows, notes, table.name)
 
 
@@ -107,18 +101,18 @@ def _as_spelled_in(table: Table, roles: Roles) -> Roles:
     return found
 
 
-def _survey(table: Table, named: Sequence[str], others: Iterable[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Every row of the named columns, and an even sample of all columns. As text, all rows could fill memory."""
-    whole, sample, stride = [], [], 1
-    for piece in table.pieces([*named, *others]):
+def _survey(table: Table, roles: Roles, columns: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """All labels and scores, and an even sample of the columns. As text, all their rows could fill memory."""
+    outputs, sample, stride = [], [], 1
+    for piece in table.pieces(columns):
         count = table.known_rows or piece.index[-1] + 1
         capacity.refuse_past(capacity.MAX_REFERENCE_ROWS, count, "reference rows", "Use a random sample.")
-        whole.append(piece[list(dict.fromkeys(named))].copy())
+        outputs.append(piece[[roles.label, *roles.scores]].copy())
         sample.append(piece if stride == 1 else piece[piece.index % stride == 0])
         if sum(part.size for part in sample) > CELLS_IN_SAMPLE:
             stride *= 2
             sample = [part[part.index % stride == 0] for part in sample]
-    return pd.concat(whole), pd.concat(sample)
+    return pd.concat(outputs), pd.concat(sample)
 
 
 def _features(sample: pd.DataFrame, table: Table, roles: Roles, named: Sequence[str]) -> Features:
@@ -133,10 +127,31 @@ def _features(sample: pd.DataFrame, table: Table, roles: Roles, named: Sequence[
     return features
 
 
-def _prediction_note(schema: Schema[P], rows: pd.DataFrame, others: pd.DataFrame) -> str:
+def _clean(
+    pieces: Iterator[pd.DataFrame], schema: Schema[P], table: Table, date_format: str | None
+) -> tuple[pd.DataFrame, pd.Series | None]:
+    """The clean rows, and their times as written. A second reading of a database may come in another order."""
+    formats, roles = find_date_formats(table, schema.dates, date_format), schema.roles
+    rows, times = [], []
+    for piece in pieces:
+        rows.append(schema.clean(piece, table, formats, schema.segment_names))
+        refuse_missing(piece[roles.label], rows[-1]["label"].isna().to_numpy(), table, "label")
+        if roles.timestamp in piece:
+            times.append(piece[roles.timestamp].copy())
+    return pd.concat(rows), pd.concat(times) if times else None
+
+
+def _prediction_notes(
+    schema: Schema[P], sample: pd.DataFrame, table: Table, named: Sequence[str]
+) -> list[str]:
+    if schema.roles.prediction or not schema.problem.classes:
+        return []
     threshold = getattr(schema.problem, "threshold", None)
     if threshold is None:
-        return "Predictions are taken to be the class with the highest score."
-    lookalikes = [name for name in others if looks_like_predictions(others[name], schema.scores(rows))]
+        return ["Predictions are taken to be the class with the highest score."]
+    scores = read_scores(sample[list(schema.roles.scores)], table, schema.problem)
+    lookalikes = [
+        name for name in sample if name not in named and looks_like_predictions(sample[name], scores)
+    ]
     hint = f" If {quoted(lookalikes)} holds the model's own, name it with --prediction." if lookalikes else ""
-    return f"Predictions are taken to be score > {threshold:g}.{hint}"
+    return [f"Predictions are taken to be score > {threshold:g}.{hint}"]

@@ -15,11 +15,12 @@ from pape.errors import InputError
 from pape.tables.addresses import Address, hide_passwords
 from pape.tables.delimited import DelimitedTable
 from pape.tables.folders import find_files, partition_values
+from pape.tables.frames import ArrowTable, PandasTable
 from pape.tables.json_lines import JsonLinesTable
+from pape.tables.parquet import ParquetTable
 from pape.tables.stacked import Part, StackedTable
 from pape.tables.table import NoRowsError, Table
 from pape.tables.text_files import open_text
-from pape.tables.typed import ArrowTable, PandasTable, ParquetTable
 
 PARQUET_SUFFIXES = {".parquet", ".pq", ".parq"}
 UNSUPPORTED_SUFFIXES = {".xlsx", ".xls", ".ods", ".zip", ".xz", ".pkl", ".pape", ".avro", ".orc", ".feather"}

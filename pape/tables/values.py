@@ -27,6 +27,8 @@ class Numbers(NamedTuple):
 
 def parse_numbers(column: pd.Series, decimal_mark: str) -> Numbers:
     """Times and durations become seconds."""
+    if column.dtype == np.float64:
+        return Numbers(column.to_numpy(), np.zeros(len(column), dtype=bool))
     if not isinstance(column.dtype, pd.StringDtype):
         if types.is_datetime64_any_dtype(column):
             column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")

@@ -10,6 +10,7 @@ from clean_rows import CLEAN, ROWS, read, read_production
 from postgres_server import PASSWORD, postgres_server
 
 from pape.errors import InputError
+from pape.tables import reference as references
 from pape.tables import table as tables
 from pape.tables.addresses import Address, hide_passwords
 from pape.tables.sources import describe, files_of, open_table
@@ -54,6 +55,12 @@ def test_tables_and_queries_give_the_same_rows(url, target, monkeypatch):
     monkeypatch.setattr(tables, "CELLS_PER_PIECE", 1_000)
     pd.testing.assert_frame_equal(read(source).rows, CLEAN.rows)
     pd.testing.assert_frame_equal(read_production(source), CLEAN.rows)
+
+
+def test_rows_keep_their_times_when_each_reading_has_another_order(sqlite, monkeypatch):
+    monkeypatch.setattr(references, "CELLS_IN_SAMPLE", 500)
+    query = "SELECT *, datetime('2024-01-01', rowid || ' hours') AS at FROM scores ORDER BY random()"
+    assert read(f"{sqlite}#{query}", timestamp="at").rows[CLEAN.rows.columns].equals(CLEAN.rows)
 
 
 def test_names_stay_names_and_nothing_is_written(url):

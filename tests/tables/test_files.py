@@ -15,7 +15,7 @@ from monitored_rows import make_rows
 
 from pape.base.names import level
 from pape.errors import InputError
-from pape.tables import capacity
+from pape.tables import capacity, parquet
 from pape.tables import table as tables
 from pape.tables.sources import open_table
 from pape.tables.values import parse_numbers
@@ -91,6 +91,13 @@ def test_compressed_and_parquet_files_are_read_in_pieces(saved, tmp_path, monkey
     ]:
         assert len(list(open_table(path, "production", "score").pieces(["score"]))) == 3
         pd.testing.assert_frame_equal(read_production(path), expected)
+
+
+def test_wide_parquet_is_read_in_bands_of_columns(saved, monkeypatch):
+    monkeypatch.setattr(tables, "CELLS_PER_PIECE", 400)
+    monkeypatch.setattr(parquet, "COLUMNS_AT_ONCE", 2)
+    path = saved(ROWS.astype({"city": "category"}).to_parquet(row_group_size=50))
+    pd.testing.assert_frame_equal(read_production(path), CLEAN.rows)
 
 
 def test_a_file_name_is_not_a_pattern(saved):

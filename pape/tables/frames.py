@@ -1,15 +1,12 @@
-"""Tables whose columns have types: data frames, Arrow tables and Parquet files."""
+"""Data frames and Arrow tables, in the few types that the rest of the package expects."""
 
 from collections.abc import Collection, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from pape.errors import InputError
 from pape.tables.table import Table
 
 
@@ -36,32 +33,6 @@ class ArrowTable(Table):
     def read(self, columns: list[str], optional: Collection[str]) -> Iterator[pd.DataFrame]:
         for start in range(0, self._table.num_rows, self.rows_per_piece):
             yield from_arrow(self._table.select(columns).slice(start, self.rows_per_piece))
-
-
-class ParquetTable(Table):
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        try:
-            with pq.ParquetFile(path) as file:
-                super().__init__(str(path), file.schema_arrow.names, file.metadata.num_rows)
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(f"{path} is not a whole Parquet file: {error}") from error
-
-    def read(self, columns: list[str], optional: Collection[str]) -> Iterator[pd.DataFrame]:
-        try:
-            # Buffered reading keeps a file with one huge row group out of memory. Spark's old timestamps
-            # would overflow as nanoseconds.
-            with pq.ParquetFile(
-                self._path,
-                buffer_size=2**16,
-                pre_buffer=False,
-                page_checksum_verification=True,
-                coerce_int96_timestamp_unit="us",
-            ) as file:
-                for batch in file.iter_batches(self.rows_per_piece, columns=columns):
-                    yield from_arrow(pa.table(batch).select(columns))
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(f"{self.name} is damaged: {error}") from error
 
 
 def from_arrow(table: pa.Table) -> pd.DataFrame:

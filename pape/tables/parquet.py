@@ -1,0 +1,80 @@
+"""Parquet files, read in bounded memory however large their row groups are."""
+
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pape.base.atomic import naming
+from pape.errors import InputError
+from pape.tables.frames import from_arrow
+from pape.tables.table import Table
+
+COLUMNS_AT_ONCE = 100
+
+
+class ParquetTable(Table):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        try:
+            with pq.ParquetFile(path) as file:
+                super().__init__(str(path), file.schema_arrow.names, file.metadata.num_rows)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{path} is not a whole Parquet file: {error}") from error
+
+    def read(self, columns: list[str], optional: Collection[str]) -> Iterator[pd.DataFrame]:
+        try:
+            with pq.ParquetFile(
+                self._path,
+                buffer_size=2**16,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit="us",  # Spark's would overflow as nanoseconds.
+            ) as file:
+                is_wide = len(columns) > COLUMNS_AT_ONCE
+                yield from (
+                    self._in_bands(file, columns) if is_wide else map(from_arrow, self._parts(file, columns))
+                )
+        except (pa.ArrowException, OSError) as error:
+            if getattr(error, "filename", None):
+                raise
+            raise InputError(f"{self.name} is damaged: {error}") from error
+
+    def _parts(
+        self, file: pq.ParquetFile, columns: list[str], groups: list[int] | None = None
+    ) -> Iterator[pa.Table]:
+        for batch in file.iter_batches(self.rows_per_piece, groups, columns, use_threads=False):
+            yield pa.table(batch).select(columns)
+
+    def _in_bands(self, file: pq.ParquetFile, columns: list[str]) -> Iterator[pd.DataFrame]:
+        """Arrow holds megabytes for each column that it is reading, so bands of columns pass through the disk."""
+        bands = [
+            columns[start : start + COLUMNS_AT_ONCE] for start in range(0, len(columns), COLUMNS_AT_ONCE)
+        ]
+        for group in range(file.num_row_groups):
+            with naming(Path(tempfile.gettempdir())), ExitStack() as stack:
+                scratches = [stack.enter_context(tempfile.TemporaryFile()) for _ in bands]
+                spooled = [
+                    _spool(self._parts(file, band, [group]), to)
+                    for band, to in zip(bands, scratches, strict=True)
+                ]
+                for batches in zip(*spooled, strict=True):
+                    yield from_arrow(
+                        pa.table([array for batch in batches for array in batch.columns], columns)
+                    )
+
+
+def _spool(parts: Iterator[pa.Table], scratch: IO[bytes]) -> Iterator[pa.RecordBatch]:
+    if (first := next(parts, None)) is None:
+        return iter([])
+    with pa.ipc.new_stream(scratch, first.schema) as writer:
+        for part in chain([first], parts):
+            writer.write_table(part)
+    scratch.seek(0)
+    return iter(pa.ipc.open_stream(scratch))
