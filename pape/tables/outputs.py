@@ -13,7 +13,7 @@ from pandas.api import types
 
 from pape.base.arrays import Floats
 from pape.base.names import fold
-from pape.errors import InputError
+from pape.errors import InputError, RowsError
 from pape.tables.table import Table
 from pape.tables.values import (
     MISSING_WORDS,
@@ -115,14 +115,11 @@ def refuse_missing(column: pd.Series, missing: np.ndarray, table: Table, what: s
 def _naming_the_row(columns: pd.DataFrame, table: Table) -> Iterator[None]:
     try:
         yield
-    except InputError as error:
-        if not hasattr(error, "first_row"):
-            raise
-        fault, remedy = getattr(error, "fault", "unusable"), getattr(error, "remedy", error)
+    except RowsError as error:
         row = columns.iloc[[error.first_row]]
         cells = pd.Series(", ".join(map(str, row.iloc[0])), row.index, name=", ".join(row.columns))
         place = point_at(cells, np.ones(1), table)
-        raise InputError(f"{place}, the first of its values that are {fault}. {remedy}") from None
+        raise InputError(f"{place}, the first of its values that are {error.fault}. {error.remedy}") from None
 
 
 def _class_words(column: pd.Series, table: Table, keep: Collection[str] = ()) -> pd.Series:
