@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from pape.estimators.doubly_robust import DoublyRobust
     from pape.metrics.custom import business_value, custom_metric
     from pape.monitoring import Monitor, monitor
+    from pape.monitoring.history import History
     from pape.tracking.contract import check_method
     from pape.tracking.tracker import Tracker
     from pape.uncertainty.distribution import metric_distribution
@@ -18,6 +19,7 @@ __all__ = [
     "CBPE",
     "PAPE",
     "DoublyRobust",
+    "History",
     "InputError",
     "Monitor",
     "Tracker",
@@ -36,6 +38,7 @@ _MODULES = {
     "InputError": "errors",
     "Tracker": "tracking.tracker",
     "Monitor": "monitoring",
+    "History": "monitoring.history",
     "business_value": "metrics.custom",
     "custom_metric": "metrics.custom",
     "check_method": "tracking.contract",

@@ -24,6 +24,8 @@ examples:
   pape backtest test.csv --label churned --score probability
   pape fit test.csv --label churned --score probability --output churn.pape
   pape estimate churn.pape today.csv --chunks 1 --fail-on alert,data
+  pape init churn test.csv --label churned --score probability --id key --timestamp at --period week
+  pape update churn today.csv --labels outcomes.csv --fail-on new-alert,data
 
 exit status: 0 when done, 2 for a mistake in the arguments or files, 3 for a condition of --fail-on"""
 

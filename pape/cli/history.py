@@ -1,7 +1,71 @@
 """The arguments of the commands that keep a history."""
 
-from argparse import _SubParsersAction
+from argparse import ArgumentParser, _SubParsersAction
+
+from pape.cli import flags
+
+_FORMATS = ".html, .csv, .tsv, .json, .parquet, .summary.json or .prom; may be repeated"
 
 
 def add_commands(commands: _SubParsersAction) -> None:
-    """Each is declared with `flags.add_command`."""
+    def add(name: str, purpose: str, usage: str) -> ArgumentParser:
+        command = flags.add_command(
+            commands, name, purpose, f"HISTORY {usage}", f"pape.cli.run_history:{name}"
+        )
+        command.add_argument("history", metavar="HISTORY", type=flags.path, help="the history's folder")
+        return command
+
+    def add_maturity(command: ArgumentParser) -> None:
+        purpose = (
+            "count a label only once its row is this old, such as 30d; rows from pape choose count at once"
+        )
+        command.add_argument("--labels-mature-after", metavar="AGE", help=purpose)
+
+    def add_period(command: ArgumentParser, purpose: str) -> None:
+        command.add_argument(
+            "--period",
+            metavar="DATE,...",
+            type=flags.names,
+            action="extend",
+            help=f"such as 2017-01 or 2017-01-09 {purpose}",
+        )
+
+    required = "--label COLUMN --score COLUMN --id COLUMN --timestamp COLUMN --period NAME"
+    init = add("init", "start a history, to be kept up by pape update", f"REFERENCE {required} [options]")
+    init.add_argument(
+        "reference", metavar="REFERENCE", help="labelled rows that the model was not trained on"
+    )
+    init.add_argument(
+        "--period", metavar="NAME", required=True, help="hour, day, week, month, quarter or year"
+    )
+    add_maturity(init)
+    flags.add_columns(init)
+    flags.add_method(init, default="tracker")
+
+    update = add("update", "add rows and labels to a history", "[ROWS ...] [--labels LABELS] [options]")
+    update.add_argument(
+        "rows", metavar="ROWS", nargs="*", help="scored rows: files, globs, folders or URL#table"
+    )
+    update.add_argument(
+        "--labels", metavar="LABELS", nargs="+", action="extend", help="tables with the id and label columns"
+    )
+    add_maturity(update)
+    update.add_argument("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y; kept for later updates")
+    flags.add_fail_on(update, ["new-alert", "cannot-tell", "data"])
+    flags.add_output(update, _FORMATS)
+
+    choose = add("choose", "name the rows worth labelling", "--budget N [--output FILE] [options]")
+    choose.add_argument("--budget", metavar="N", type=int, required=True, help="how many rows")
+    add_period(choose, "(default: the latest)")
+    flags.add_output(choose, ".csv, .tsv, .json or .parquet (default: print the ids)")
+
+    explain = add("explain", "say why the metrics changed", "[--period DATE] [options]")
+    add_period(explain, "(default: the latest complete one)")
+    add_list = explain.add_argument
+    add_list("--segment", metavar="a,b", type=flags.names, action="extend", help="any columns to split it by")
+    add_list("--metrics", metavar="a,b", type=flags.keys, action="extend", help="default: the history's")
+    flags.add_output(explain, ".csv, .tsv, .json or .parquet")
+
+    report = add("report", "show or write a history's estimates", "[--output FILE] [options]")
+    report.add_argument("--revisions", action="store_true", help="every estimate as it was made, instead")
+    flags.add_output(report, _FORMATS)

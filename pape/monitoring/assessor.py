@@ -34,6 +34,10 @@ class Assessor:
         self._uses_labels = method_needs(method.key).labels
         self._yardsticks = dict[str | None, Yardstick]()
 
+    @property
+    def metrics(self) -> Sequence[Metric]:
+        return self._metrics
+
     def run(self, frames: Iterable[pd.DataFrame]) -> Iterator[Assessment]:
         """Assess chunks that come by segment, and then in time order."""
         for segment, own in groupby(frames, _segment_of):

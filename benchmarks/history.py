@@ -1,0 +1,86 @@
+"""What an update costs on top of a short and a long history, and the memory for many rows. Rows are synthetic.
+
+python benchmarks/history.py [--periods 1000] [--rows 10000000]
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from measuring import measure
+from scipy.special import expit
+
+from pape import History
+
+PAPE = [sys.executable, "-m", "pape"]
+FEATURES, ROWS_A_DAY, AUDIT, REPEATS = 10, 500, 25, 5
+
+
+def day(number: int, count: int = ROWS_A_DAY, labels: int = AUDIT) -> pd.DataFrame:
+    """Ids are random, which is the hard case for an index."""
+    rng = np.random.default_rng(number + 1_000)
+    rows = pd.DataFrame(rng.normal(size=(count, FEATURES))).add_prefix("x")
+    rows["score"] = expit(2 * rows["x0"] + rows["x1"])
+    rows["label"] = (rng.random(count) < rows["score"]).astype(float).where(rows.index < labels)
+    return rows.assign(
+        key=rng.integers(2**62, size=count), at=pd.Timestamp("2020-01-01") + pd.Timedelta(days=number)
+    )
+
+
+def start(folder: Path) -> History:
+    reference = pd.concat(day(number, labels=ROWS_A_DAY) for number in range(-20, 0))
+    return History.init(
+        folder, reference, label="label", score="score", id="key", timestamp="at", period="day"
+    )
+
+
+def update_costs(folder: Path, periods: int) -> tuple[float, float]:
+    """Median CPU seconds to add a day with its audit: as a command, and in a process that has trained already."""
+    history, commands, calls = start(folder), [], []
+    history.update(pd.concat(map(day, range(periods))))
+    for number in range(periods, periods + 2 * REPEATS, 2):
+        day(number).to_parquet(file := folder / "day.parquet")
+        commands.append(measure(*PAPE, "update", folder, file).cpu)
+        rows, started = day(number + 1), time.process_time()
+        history.update(rows)
+        calls.append(time.process_time() - started)
+    return statistics.median(commands), statistics.median(calls)
+
+
+def memory(folder: Path, rows: int, days: int = 200) -> None:
+    start(folder)
+    with pq.ParquetWriter(file := folder / "rows.parquet", pa.table(day(0)).schema) as writer:
+        for number in range(days):
+            writer.write_table(pa.table(day(number, rows // days)))
+    print(f"Storing {rows:,} rows at once ", measure(*PAPE, "update", folder, file))
+    day(days, rows // days).to_parquet(file)
+    print(f"One more day of {rows // days:,} rows", measure(*PAPE, "update", folder, file))
+    print(
+        "The report                   ", measure(*PAPE, "report", folder, "--output", folder / "report.html")
+    )
+    print(f"On disk: {(folder / 'history.sqlite').stat().st_size / 1e6:,.0f} MB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--periods", type=int, default=1_000, help="0 skips this part")
+    parser.add_argument("--rows", type=int, default=10_000_000, help="0 skips this part")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        if arguments.periods:
+            short, long = (
+                update_costs(Path(scratch, name), n) for name, n in [("a", 10), ("b", arguments.periods)]
+            )
+            for way, few, many in zip(["pape update", "History.update"], short, long, strict=True):
+                print(
+                    f"{way}: {few:.2f} s on 10 periods, {many:.2f} s on {arguments.periods:,}: {many / few:.2f} times"
+                )
+        if arguments.rows:
+            memory(Path(scratch, "c"), arguments.rows)

@@ -1,0 +1,99 @@
+"""What `pape init`, `update`, `choose`, `explain` and `report` do with their parsed arguments."""
+
+from argparse import Namespace
+
+from pape.base.spreadsheet import csv_text
+from pape.cli.flags import CONDITION_STATUS
+from pape.cli.run_batch import build_monitor, check_outputs, confirm
+from pape.monitoring.history import History
+from pape.monitoring.notices import DATA_FAULTS
+from pape.monitoring.output import terminal
+from pape.monitoring.output.export import REPORT_SUFFIXES, TABLE_SUFFIXES, write_outputs
+from pape.monitoring.output.wording import count
+
+
+def init(arguments: Namespace) -> int:
+    arguments.method = arguments.method or "tracker"
+    history = History.init(
+        arguments.history,
+        arguments.reference,
+        period=arguments.period,
+        labels_mature_after=arguments.labels_mature_after,
+        **vars(build_monitor(arguments)),
+    )
+    terminal.print_lines([*history.notes])
+    terminal.print_lines([f"Started {history.path}. Add rows and labels with pape update."])
+    return 0
+
+
+def update(arguments: Namespace) -> int:
+    check_outputs(arguments.output, REPORT_SUFFIXES, [*arguments.rows, *(arguments.labels or [])])
+    done = History(arguments.history).update(
+        arguments.rows or None,
+        arguments.labels,
+        labels_mature_after=arguments.labels_mature_after,
+        date_format=arguments.date_format,
+        output=arguments.output,
+    )
+    periods = " to ".join(dict.fromkeys(done.periods[:1] + done.periods[-1:]))
+    changed = (
+        f"Estimated {count(len(done.periods), 'period')}: {periods}." if periods else "No estimate changed."
+    )
+    terminal.print_lines([f"Added {count(done.rows, 'row')} and {count(done.labels, 'label')}. {changed}"])
+    if done.estimates is None:
+        terminal.print_lines([*done.faults, "There are no rows yet, and so no estimates or outputs."])
+    else:
+        terminal.print_verdict(done.estimates, done.estimates.summary)
+        confirm(arguments.output)
+    terminal.print_lines(done.new_alerts, style="bold red")
+    reasons = {
+        "new-alert": done.new_alerts,
+        "cannot-tell": ["The latest complete period cannot be judged."] * done.cannot_tell,
+        "data": [fault for fault in done.faults if fault.code in DATA_FAULTS],
+    }
+    met = [
+        f"Failing on {name}: {found[0]}"
+        for name, found in reasons.items()
+        if found and name in arguments.fail_on
+    ]
+    terminal.print_lines(met)
+    return CONDITION_STATUS if met else 0
+
+
+def choose(arguments: Namespace) -> int:
+    check_outputs(arguments.output, TABLE_SUFFIXES, [])
+    chosen = History(arguments.history).choose(arguments.budget, arguments.period)
+    if not arguments.output:
+        print(csv_text(chosen), end="")
+        return 0
+    write_outputs(chosen, arguments.output)
+    confirm(arguments.output)
+    advice = "Add the label's column, and give the file to pape update --labels."
+    terminal.print_lines(
+        [f"Chose {count(len(chosen), 'row')}. {advice if len(chosen) else 'All have labels.'}"]
+    )
+    return 0
+
+
+def explain(arguments: Namespace) -> int:
+    check_outputs(arguments.output, TABLE_SUFFIXES, [])
+    history = History(arguments.history)
+    explanation = history.explain(arguments.period, segments=arguments.segment, metrics=arguments.metrics)
+    write_outputs(explanation.table, arguments.output)
+    terminal.print_explanation(explanation)
+    confirm(arguments.output)
+    return 0
+
+
+def report(arguments: Namespace) -> int:
+    check_outputs(arguments.output, TABLE_SUFFIXES if arguments.revisions else REPORT_SUFFIXES, [])
+    history = History(arguments.history)
+    if not arguments.revisions:
+        estimates = history.report(arguments.output)
+        terminal.print_estimates(estimates, estimates.summary)
+    elif arguments.output:
+        write_outputs(history.revisions(), arguments.output)
+    else:
+        print(csv_text(history.revisions()), end="")
+    confirm(arguments.output)
+    return 0

@@ -1,0 +1,83 @@
+"""Handing stored periods to the explanation."""
+
+from collections.abc import Sequence
+from sqlite3 import Row
+
+import numpy as np
+import pandas as pd
+
+from pape.metrics.definitions import Metric
+from pape.metrics.rows import widened
+from pape.monitoring.api import Monitor
+from pape.monitoring.explanation import Explanation, Sample, explain
+from pape.monitoring.history.chunks import labelled_rows, tracker_at
+from pape.monitoring.history.store import EXTRA, REFERENCE, Store
+from pape.monitoring.methods import method_key, method_needs
+from pape.tables.schema import Schema
+
+
+def explain_chunks(
+    store: Store,
+    monitor: Monitor,
+    chunks: list[Row],
+    metrics: Sequence[Metric],
+    segments: Sequence[str] | None,
+) -> Explanation:
+    assessor, schema = monitor.assessor(), monitor.schema_
+    frames, expected, informed, bounds = [], [], [], None
+    for chunk in chunks:
+        rows = labelled_rows(store, chunk)
+        given = assessor.chunk(rows)
+        frames.append(rows.assign(label=given.labels))
+        if method_needs(method_key(monitor.method)).labels:
+            tracker, number = tracker_at(store, assessor, chunk, rows)
+            expected.append(tracker.forecast(number, labels=False).expected)
+            informed.append(tracker.forecast(number).expected)
+            if len(chunks) == 1:
+                bounds = {
+                    name: (change.lower, change.upper) for name, change in tracker.explain(number).items()
+                }
+        else:
+            result = assessor.method(chunk["segment"] or None).estimate(
+                given.X, given.scores, given.predictions
+            )
+            expected.append(result.forecast.expected)
+    reference = monitor.reference_.rows.reset_index(drop=True).join(store.read_rows(REFERENCE))
+    width = max((terms.shape[1] for terms in informed), default=0)
+    return explain(
+        schema.problem,
+        metrics,
+        reference=_sample(schema, reference),
+        period=_sample(schema, pd.concat(frames, ignore_index=True)),
+        expected=np.concatenate(expected),
+        informed=np.concatenate([widened(terms, width) for terms in informed]) if informed else None,
+        features=schema.features,
+        segments=segments,
+        name=_name(list(dict.fromkeys(chunk["name"] for chunk in chunks))),
+        bounds=bounds,
+    )
+
+
+def _sample(schema: Schema, rows: pd.DataFrame) -> Sample:
+    """With every column under the user's name."""
+    roles = schema.roles
+    names = {f"x{place}": name for place, name in enumerate(schema.features)}
+    names |= {column: column.removeprefix(EXTRA) for column in rows if column.startswith(EXTRA)}
+    if "segment" in rows and roles.segment and roles.segment not in schema.features:
+        names["segment"] = roles.segment
+    columns = rows[list(names)].rename(columns=names)
+    dates = {name: pd.to_datetime(columns[name], unit="s") for name in schema.dates}
+    if "time" in rows and roles.timestamp:
+        dates[roles.timestamp] = rows["time"]
+    columns = columns.assign(**dates)
+    return Sample(
+        columns, schema.problem.rows(schema.scores(rows), schema.predictions(rows)), schema.labels(rows)
+    )
+
+
+def _name(periods: list[str]) -> str:
+    return (
+        " and ".join(periods)
+        if len(periods) < 3
+        else f"{len(periods)} periods, {periods[0]} to {periods[-1]}"
+    )
