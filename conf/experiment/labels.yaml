@@ -3,6 +3,7 @@
 name: labels
 designs: [streams]
 methods: [test_set, cbpe, doubly_robust]
+models: [linear, random_forest, lightgbm, xgboost]
 default_metrics: {multiclass: [accuracy, f1]}
 labels:
   policies: [none, random10, random25, random50, random100, random200,

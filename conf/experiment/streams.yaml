@@ -3,6 +3,7 @@
 name: streams
 designs: [streams]
 methods: [test_set, cbpe, importance_weighting, pape, doubly_robust, tracker]
+models: [linear, random_forest, lightgbm, xgboost]
 default_metrics: {multiclass: [accuracy, f1]}
 aggregation: geometric
 figures: [streams]
