@@ -9,6 +9,7 @@ import pandas as pd
 from pape.base.arrays import Floats
 from pape.metrics.confusion import CellMetric, Cells
 from pape.metrics.definitions import Metric, evaluate
+from pape.metrics.regression import LossMetric
 from pape.metrics.rows import Rows
 
 _MATRIX_DRAWS, _ROW_DRAWS, _MOST_ROWS = 2_000, 200, 2_048
@@ -20,6 +21,7 @@ class Sampling:
     def __init__(self, metrics: Sequence[Metric], rows: Rows, terms: Floats) -> None:
         self._metrics, self._rows, self._terms = metrics, Rows.of(rows.scores, rows.predictions), terms
         self._drawn: dict[int, pd.DataFrame] = {}
+        self._skews: dict[str, float] = {}
 
     def values(self, metric: Metric, size: int) -> Floats:
         """The metric on many samples of `size` rows. NaN where it is undefined."""
@@ -37,6 +39,15 @@ class Sampling:
 
     def standard_error(self, metric: Metric, size: int) -> float:
         return float(pd.Series(self.values(metric, size)).std())
+
+    def skewness(self, metric: Metric, size: int) -> float:
+        """Of a metric of unbounded losses, where a few rows can carry the mean. Others count as symmetric."""
+        if not isinstance(metric, LossMetric):
+            return 0.0
+        if metric.name not in self._skews:
+            shares = np.nansum(metric.gradient(self._rows, self._terms) * self._terms, axis=1)
+            self._skews[metric.name] = float(pd.Series(shares / (shares.std() or 1)).skew())
+        return self._skews[metric.name] / math.sqrt(size)
 
     def _on_rows(self, size: int) -> pd.DataFrame:
         if size not in self._drawn:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pape.errors import InputError
-from pape.monitoring.methods import Method, method_needs
+from pape.monitoring.methods import Method
 from pape.monitoring.progress import track
 from pape.monitoring.yardstick import Yardstick
 from pape.tables.reference import CleanReference
@@ -43,7 +43,7 @@ def run_backtest(
         for name, value in truth.items()
     ]
     for method in (replace(method, reference=past) for method in methods):
-        for policy in policies if method_needs(method.key).labels else policies[:1]:
+        for policy in policies if method.needs.labels else policies[:1]:
             records += _records(method, policy, chunks, truths)
     return _score(pd.DataFrame(records, columns=_COLUMNS))
 

@@ -60,10 +60,14 @@ class Method:
     def schema(self) -> Schema:
         return self.reference.schema
 
+    @cached_property
+    def needs(self) -> Needs:
+        return method_needs(self.key)
+
     @property
     def obstacle(self) -> str | None:
         """Why it cannot run on this reference, if it cannot."""
-        needs, problem = method_needs(self.key), self.schema.problem.name
+        needs, problem = self.needs, self.schema.problem.name
         if problem not in needs.problems:
             return f"it is for {' and '.join(needs.problems)} models, not {problem} ones"
         if needs.features and not self.schema.features:
@@ -96,7 +100,7 @@ class Method:
         """The estimator for a run through one segment's chunks, or through all."""
         if (scope := self._scope(segment)) not in self._trained:
             self._trained[scope] = self._train(self.rows(scope))
-        return self._trained[scope].fresh() if method_needs(self.key).labels else self._trained[scope]
+        return self._trained[scope].fresh() if self.needs.labels else self._trained[scope]
 
     @cached_property
     def known_segments(self) -> dict[str, Ints]:
@@ -117,7 +121,7 @@ class Method:
 
     def _scope(self, segment: str | None) -> str | None:
         """The segment is one of the features, so only a method that sees none must learn each segment apart."""
-        return segment if segment in self.known_segments and not method_needs(self.key).features else None
+        return segment if segment in self.known_segments and not self.needs.features else None
 
     def _train(self, rows: pd.DataFrame) -> Any:
         schema = self.schema

@@ -12,7 +12,7 @@ from pape.monitoring.assessment import Assessment
 from pape.monitoring.concept import ConceptShift, follow_concept
 from pape.monitoring.data_faults import missing_periods
 from pape.monitoring.estimates import Estimates
-from pape.monitoring.methods import Method, method_needs
+from pape.monitoring.methods import Method
 from pape.monitoring.summary import Source, summarize
 from pape.tracking.chunks import Chunking
 from pape.tracking.concept import Evidence
@@ -53,7 +53,7 @@ def tabulate(
             {"time": chunks["first_time"].to_numpy(), "instant": instants},
         )
         faults += missing_periods(chunking.starts(pd.DataFrame(times)), chunking, reference.rows)
-    if chunks["labelled_rows"].any() and not method_needs(method.key).labels:
+    if chunks["labelled_rows"].any() and not method.needs.labels:
         faults.append(
             notices.LABELS_NOT_IN_ESTIMATES(labelled=int(chunks["labelled_rows"].sum()), method=method.key)
         )
@@ -86,7 +86,7 @@ def _check_concept(
         sides[rows.index], found = follow_concept(rows, evidence, segments * len(method.metrics))
         shifts += found
     table["concept_shift"] = sides
-    if not method_needs(method.key).labels:
+    if not method.needs.labels:
         harmless = {
             m.name: {True: "above", False: "below", None: ""}[m.higher_is_better] for m in method.metrics
         }

@@ -18,11 +18,11 @@ class Yardstick:
     def __init__(
         self, reference: pd.DataFrame, schema: Schema, metrics: Sequence[Metric], given: Mapping[str, float]
     ) -> None:
-        self._schema, self._labels = schema, schema.labels(reference)
+        self._labels = schema.labels(reference)
         outputs = schema.problem.rows(schema.scores(reference), schema.predictions(reference))
         self.limits = Limits(schema.problem, metrics, outputs, self._labels, given)
-        features = schema.feature_frame(reference)
-        self._usually_filled = [] if features is None else features.columns[features.notna().mean() > 0.5]
+        places = {name: f"x{place}" for place, name in enumerate(schema.features)}
+        self._usually_filled = {name: x for name, x in places.items() if reference[x].notna().mean() > 0.5}
 
     def is_unfair(self, labels: np.ndarray) -> bool:
         """Whether only one outcome's labels have arrived. A few may well be alike by chance, and must count."""
@@ -32,8 +32,7 @@ class Yardstick:
         return np.mean(self._labels == known[0]) ** len(known) < _IMPLAUSIBLE
 
     def empty_features(self, rows: pd.DataFrame) -> list[Notice]:
-        features = self._schema.feature_frame(rows)
-        if features is None or len(rows) < 2 * _FEWEST_TO_SUSPECT:
+        if len(rows) < 2 * _FEWEST_TO_SUSPECT:
             return []
-        empty = features[self._usually_filled].isna().all()
-        return [notices.EMPTY_FEATURE(feature=name) for name in empty.index[empty]]
+        empty = [name for name, column in self._usually_filled.items() if rows[column].isna().all()]
+        return [notices.EMPTY_FEATURE(feature=name) for name in empty]

@@ -17,6 +17,8 @@ from pape.problems.problem import Problem
 STANDARD_ERRORS = 3
 FEWEST_ROWS = 100
 """Fewer rows than this neither raise an alert nor set a limit."""
+# A heavy tail makes a chunk overshoot, and the reference fall short. Set by simulation, for under 1% false alerts.
+_ROOM_FOR_SKEW = 4
 
 
 class Band(NamedTuple):
@@ -31,16 +33,19 @@ class Band(NamedTuple):
         return ((value < self.floor) | (value > self.ceiling)) & (size >= FEWEST_ROWS)
 
 
-def default_band(metric: Metric, reference: Any, standard_error: Any, size: Any, reference_size: Any) -> Band:
-    """`standard_error` is that of the metric on `size` rows drawn, with replacement, from the reference."""
+def default_band(
+    metric: Metric, reference: Any, standard_error: Any, size: Any, reference_size: Any, skewness: float = 0
+) -> Band:
+    """`standard_error` and `skewness` are the metric's on `size` reference rows, drawn with replacement."""
     # The reference is a sample too, and a perfect score on it is no promise of one on every chunk.
     error = standard_error * np.sqrt(1 + size / reference_size)
     if metric.high == 1:
         error = np.maximum(error, 1 / size + 1 / reference_size)
     elif metric.grows_with_rows and metric.low == 0:
         error = np.maximum(error, 1 + size / reference_size)
-    floor = np.maximum(reference - STANDARD_ERRORS * error, metric.low)
-    ceiling = np.minimum(reference + STANDARD_ERRORS * error, metric.high)
+    below, above = STANDARD_ERRORS + _ROOM_FOR_SKEW * np.clip([-skewness, skewness], 0, 1)
+    floor = np.maximum(reference - below * error, metric.low)
+    ceiling = np.minimum(reference + above * error, metric.high)
     return _facing(metric, reference, floor, ceiling)
 
 
@@ -81,8 +86,8 @@ class Limits:
         if (limit := self._given.get(metric.name)) is not None:
             ends = (-abs(limit), abs(limit)) if metric.higher_is_better is None else (limit, limit)
             return _facing(metric, value, *ends)
-        error = self._sampling.standard_error(metric, size)
-        return Band(*map(float, default_band(metric, value, error, size, self._reference_size)))
+        error, skewness = self._sampling.standard_error(metric, size), self._sampling.skewness(metric, size)
+        return Band(*map(float, default_band(metric, value, error, size, self._reference_size, skewness)))
 
 
 def check_limits(limits: Mapping[str, float] | None, metrics: Sequence[Metric]) -> dict[str, float]:

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -220,3 +222,66 @@ def test_epoch_times_in_the_other_unit_are_refused(unit, factor):
     production = make_rows(200).assign(time=1_700_000_000 * factor)
     with pytest.raises(InputError, match="not a date like"):
         monitor(REFERENCE, production, **COLUMNS, method="cbpe", timestamp="time", date_format=unit)
+
+
+def test_a_method_without_features_learns_each_segments_calibration():
+    def plans(seed):
+        timid, bold = make_rows(2_000, seed, concept=3), make_rows(2_000, seed + 1, concept=0.4)
+        return pd.concat([timid.assign(plan="timid"), bold.assign(plan="bold")])
+
+    table = monitor(plans(1), plans(3), **COLUMNS, method="cbpe", segment="plan", chunks=2)
+    assert (table.status == "ok").all()
+    np.testing.assert_allclose(table.estimate, table.realized, atol=0.05)
+
+
+@pytest.mark.parametrize("change", [{"method": "cbpe"}, {"confidence": 0.5}, {"metrics": ["recall"]}])
+def test_a_changed_setting_gives_what_a_new_monitor_gives(change):
+    reference, production, settings = REFERENCE[:600], REFERENCE[600:900], COLUMNS | {"method": "pape"}
+    used = Monitor(**settings).fit(reference)
+    used.estimate(production)
+    vars(used).update(change)
+    pd.testing.assert_frame_equal(
+        used.estimate(production), monitor(reference, production, **settings | change)
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"threshold": 0.3}, "threshold changed after fit"), ({"method": "pape"}, "needs features")],
+)
+def test_a_change_that_needs_the_reference_again_is_refused(change, message):
+    used = Monitor(**COLUMNS, method="cbpe").fit(REFERENCE[:300])
+    vars(used).update(change)
+    with pytest.raises(InputError, match=message):
+        used.estimate(REFERENCE[:300])
+
+
+@pytest.mark.parametrize("method", ["cbpe", "tracker"])
+def test_a_used_monitor_and_its_table_pickle(method):
+    used = Monitor(**COLUMNS, method=method, value_matrix=np.eye(2)).fit(REFERENCE[:600])
+    table = used.estimate(REFERENCE[600:900])
+    copy, table_copy = pickle.loads(pickle.dumps((used, table)))
+    pd.testing.assert_frame_equal(copy.estimate(REFERENCE[600:900]), table_copy)
+    assert table_copy.summary.warnings == table.summary.warnings
+
+
+def test_rows_are_cut_in_time_order_whatever_the_files_order():
+    rows = pd.concat([make_rows(500, seed=1), make_rows(500, seed=2, spread=0.3)], ignore_index=True)
+    rows["at"] = pd.date_range("2024-01-01", periods=1_000, freq="h")
+    fitted = Monitor(**COLUMNS, method="cbpe", timestamp="at", metrics="accuracy").fit(REFERENCE)
+    in_order = fitted.estimate(rows, chunk_size=500)
+    assert in_order.alert.tolist() == [False, True] and "sorted" not in str(in_order.summary.faults)
+    for other in (rows[::-1], rows.sample(frac=1, random_state=0)):
+        table = fitted.estimate(other, chunk_size=500)
+        pd.testing.assert_frame_equal(*(t.drop(columns=["start", "stop"]) for t in (table, in_order)))
+        assert "sorted by 'at'" in str(table.summary.faults)
+
+
+@pytest.mark.parametrize("period", ["hour", "day"])
+def test_periods_follow_the_time_zone_through_a_change_of_the_clocks(period):
+    times = pd.Series(pd.date_range("2024-11-03 02:00", periods=36, freq="10min", tz="UTC"))
+    rows, local = make_rows(36).assign(at=times.astype(str)), times.dt.tz_convert("America/New_York")
+    settings = {"method": "cbpe", "metrics": "accuracy", "timestamp": "at", "timezone": "America/New_York"}
+    table = monitor(REFERENCE[:300], rows, **COLUMNS, **settings, period=period)
+    assert table.rows.tolist() == rows.set_index(local).resample(period[0].replace("d", "D")).size().tolist()
+    assert table.period.is_unique and "without any row" not in str(table.summary.faults)

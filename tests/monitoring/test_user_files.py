@@ -38,4 +38,4 @@ def test_bank_labels_reveal_the_concept_shift(test_data, tmp_path, capsys):
 
     flags = "--label y --score score --metrics accuracy --fail-on-alert"
     assert main(["estimate", *files, *flags.split()]) == 3
-    assert "concept has probably shifted: realized accuracy fell below" in capsys.readouterr().out
+    assert "labels put accuracy below" in capsys.readouterr().out

@@ -1,0 +1,47 @@
+"""Simulations of the check alone, against a forecast that is off by as much as it admits."""
+
+import numpy as np
+import pytest
+
+from pape.problems.binary import Binary
+from pape.tracking.concept import ConceptCheck, Evidence
+from pape.uncertainty.forecast import Forecast, shared_error
+
+SIZE, DOUBT = 400, 0.01
+SCORES = np.random.default_rng(0).uniform(0.7, 0.95, SIZE)
+FORECAST = Forecast(Binary().rows(SCORES, SCORES > 0.5), SCORES[:, None]).doubting(
+    shared_error(np.full((SIZE, 1), DOUBT))
+)
+(ACCURACY,) = Binary().metrics("accuracy")
+
+
+def follow(check, chunks, labels, change, rng):
+    """The side after each chunk, when accuracy is really `change` above its forecast."""
+    sides, labelled = [], np.arange(labels)
+    for _ in range(chunks):
+        terms = 1.0 * (rng.random(labels) < SCORES[labelled] + change)
+        check.add(Evidence.of(ACCURACY, FORECAST, labelled, terms[:, None]))
+        sides.append(check.side)
+    return sides
+
+
+@pytest.mark.parametrize("labels", [3, SIZE])
+def test_few_healthy_runs_ever_claim_a_shift(labels):
+    rng = np.random.default_rng(1)
+    claims = [any(follow(ConceptCheck(), 100, labels, rng.normal(0, DOUBT), rng)) for _ in range(60)]
+    assert np.mean(claims) <= 0.05
+
+
+def test_one_label_a_chunk_is_enough_in_the_end():
+    assert follow(ConceptCheck(), 300, 1, -0.3, np.random.default_rng(2))[-1] == "below"
+
+
+def test_a_long_healthy_history_does_not_slow_it_and_a_shift_ends():
+    rng, delays = np.random.default_rng(3), {0: [], 300: []}
+    for healthy in [*delays] * 8:
+        check = ConceptCheck()
+        follow(check, healthy, 25, 0, rng)
+        delays[healthy].append(follow(check, 40, 25, -0.2, rng).index("below"))
+        assert check.age >= 35
+        assert follow(check, 30, 25, 0, rng)[-1] == ""
+    assert np.mean(delays[300]) <= np.mean(delays[0]) + 1.5 <= 8
