@@ -78,6 +78,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         for overrides, _ in runs[1:]:
             config.load(overrides, options.config)  # A mistake in the last run should not wait for the first.
         succeeded = [_run(overrides, swept, options.config, bool(options.cfg)) for overrides, swept in runs]
+        if len(runs) > 1 and not options.cfg:
+            print("\nTo compare the runs: pape-report FOLDER --merge-into NEW_FOLDER")
     except (InputError, MissingDependencyError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return _USAGE_ERROR

@@ -41,7 +41,7 @@ class Source:
 
 def _landed(flights: pd.DataFrame) -> pd.DataFrame:
     time = pd.to_datetime(flights[["year", "month", "day", "hour", "minute"]])
-    return flights.assign(time=time, weekday=time.dt.weekday).dropna(subset=["arr_delay", "air_time"])
+    return flights.assign(time=time, weekday=time.dt.day_of_week).dropna(subset=["arr_delay", "air_time"])
 
 
 def _strikes(birds: pd.DataFrame) -> pd.DataFrame:

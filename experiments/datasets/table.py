@@ -39,9 +39,12 @@ def open_tables(run: Settings) -> Iterator["OwnTable"]:
     if settings.period and (not settings.time or run.shuffle_production):
         raise InputError("table.period needs table.time, and cannot go with shuffle_production.")
     Chunking(period=settings.period)
-    if len(run.problems or []) == 1 and run.problems and not settings.problem:
-        settings = replace(settings, problem=run.problems[0])
-    sources = settings.path if isinstance(settings.path, list) else [settings.path]
+    sources, problems = (
+        settings.path if isinstance(settings.path, list) else [settings.path],
+        run.problems or [],
+    )
+    if len(sources) == len(problems) == 1 and not settings.problem:
+        settings = replace(settings, problem=problems[0])
     for source, name in _names(list(dict.fromkeys(map(str, sources)))).items():
         yield OwnTable.open(source, name, settings, run.chunks, shuffle_seed(run))
 
