@@ -45,7 +45,7 @@ class Summary:
     notes: list[str]
     """Which columns were used, and how."""
     warnings: list[str]
-    """The sentence of each of the `topics`."""
+    """The sentences of the `faults` that are warnings, and of the `topics`."""
     concept_shifts: list[ConceptShift]
     shifted_features: dict[str, float]
     """Each feature's share of the shift over all chunks, largest first."""
@@ -71,7 +71,7 @@ def summarize(
     """`notices` are by chunk. `facts` are the summary's other fields."""
     topics = group_notices(notices, Places(table))
     return Summary(
-        warnings=[str(topic) for topic in topics],
+        warnings=[*(fault for fault in faults if fault.severity == "warning"), *map(str, topics)],
         topics=topics,
         faults=list(faults),
         higher_is_better={metric.name: metric.higher_is_better for metric in metrics},
@@ -81,10 +81,12 @@ def summarize(
 
 
 def group_notices(notices: Mapping[int, Sequence[Notice]], places: Places) -> list[Topic]:
-    """Warnings come before notes."""
+    """Warnings come before notes, and the recent before the old."""
     groups: dict[tuple, dict[int, Notice]] = defaultdict(dict)
     for chunk, found in notices.items():
         for notice in found:
             groups[notice.topic, notice.kind].setdefault(chunk, notice)
     topics = [Topic(places.name(by_chunk), by_chunk) for by_chunk in groups.values()]
-    return sorted(topics, key=lambda topic: topic.latest.severity != "warning")
+    return sorted(
+        topics, key=lambda topic: (topic.latest.severity != "warning", -max(map(places.rank, topic.by_chunk)))
+    )

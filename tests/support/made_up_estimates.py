@@ -17,11 +17,12 @@ METRICS = {
 def series(estimates, metric="accuracy", limit=0.8, reference=0.85, period="M", **columns):
     """A period for each estimate, from January 2024. Alerts follow from the limits unless they are given."""
     periods = pd.period_range("2024-01-01", periods=len(estimates), freq=period)
-    blank = ["realized", "upper_limit", "probability_below_limit", "probability_beyond_limit"]
+    blank = ["realized", "upper_limit", "probability_beyond_limit"]
     rows = pd.DataFrame(
         {"metric": metric, "estimate": estimates, "period": periods.astype(str)}
         | {"first_time": periods.start_time, "last_time": periods.end_time.floor("s")}
         | {"rows": 1_000, "labelled_rows": 0, "limit": limit, "reference": reference, "shifted_features": ""}
+        | {"filling": False, "status": "ok"}
         | dict.fromkeys(blank, np.nan)
         | columns
     )
@@ -29,7 +30,7 @@ def series(estimates, metric="accuracy", limit=0.8, reference=0.85, period="M", 
     def past(values):
         below = values > limit if METRICS[metric].higher_is_better is False else values < limit
         return (
-            (below | (values > rows.upper_limit)) & (rows.rows >= 100) & ~rows.get("filling", rows.rows < 0)
+            (below | (values > rows.upper_limit)) & (rows.rows >= 100) & ~rows.filling
         )
 
     margin = 0.02 * abs(reference or 1)
@@ -40,7 +41,6 @@ def series(estimates, metric="accuracy", limit=0.8, reference=0.85, period="M", 
         alert=past(rows.estimate),
         realized_alert=past(rows.realized),
         outside_interval=missed,
-        status=rows.get("status", "ok"),
     )
 
 

@@ -14,6 +14,7 @@ import pandas as pd
 from pape.base.arrays import Floats
 from pape.monitoring.output.series import Point, Series, limits
 from pape.monitoring.output.wording import STATES, between, number
+from pape.tracking.limits import FEWEST_ROWS
 
 _LINES = ("reference", "floor", "ceiling")
 
@@ -36,6 +37,11 @@ def draw_chart(series: Series, shown: list[Point]) -> Chart:
         name: np.array([getattr(point, name) for point in points], dtype=float)
         for name in ("estimate", "lower", "upper", "realized", "value", *_LINES)
     }
+    # A handful of labels gives a wild value, which is drawn faintly and does not set the scale.
+    few = np.array([point.labelled_rows < min(FEWEST_ROWS, point.rows) for point in points])
+    values["few"], values["realized"] = (
+        np.where(chosen, values["realized"], np.nan) for chosen in (few, ~few)
+    )
     low, high = _extent(values, np.array([point.state not in ("too_small", "filling") for point in points]))
     y = {name: (100 * (high - column) / (high - low)).clip(-50, 150) for name, column in values.items()}
     partly = np.array([point.labelled_rows < point.rows for point in points])
@@ -47,6 +53,7 @@ def draw_chart(series: Series, shown: list[Point]) -> Chart:
         "estimate": _line(x, y["estimate"]),
         "dot alerted": _dots(x[alerts], y["value"][alerts]),
         "dot estimated": _dots(x, y["estimate"]) if len(points) <= 60 else "",
+        "dot few": _dots(x, y["few"]),
         "dot realized": _dots(x, y["realized"]),
         "dot partly": _dots(x[partly], y["realized"][partly]),
     }
@@ -88,7 +95,7 @@ def _across(series: Series) -> tuple[Floats, Floats, Floats]:
 
 def _extent(values: dict[str, Floats], judged: np.ndarray) -> tuple[float, float]:
     """The wide intervals and limits of tiny chunks may run off the chart, so as not to flatten the rest."""
-    chosen = [column[judged] if judged.any() else column for column in values.values()]
+    chosen = [column[judged] if judged.any() else column for name, column in values.items() if name != "few"]
     known = np.concatenate([*chosen, values["estimate"]])
     known = known[np.isfinite(known)]
     low, high = (known.min(), known.max()) if len(known) else (0.0, 1.0)

@@ -7,14 +7,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pape.monitoring.concept import ConceptShift
+from pape.monitoring.concept import NOTABLE_OUTSIDE_SUPPORT, ConceptShift
 from pape.monitoring.output.places import Places, in_segments, time_format
 from pape.monitoring.output.series import Episode, Point, Series, describe, split_series
 from pape.monitoring.output.wording import STATES, count, listed, number, shared_format
 from pape.monitoring.summary import Source, Summary
-from pape.tracking.limits import FEWEST_ROWS
-
-NOTABLE_OUTSIDE_SUPPORT = 0.1
 
 
 class Verdict(NamedTuple):
@@ -90,7 +87,7 @@ class Findings:
         if not current:
             return Verdict("cannot_tell", "Cannot tell", "There are no production rows yet.")
         now = places.during(max((series.latest.chunk for series in current), key=places.rank))
-        if doubt := _doubt(current, self.summary.concept_shifts, now):
+        if doubt := _doubt(current, now):
             return Verdict("cannot_tell", "Cannot tell", doubt)
         detail = f"No metric is past its limit {now}."
         if ended := [episode.recovery.chunk for episode in self.episodes if episode.recovery]:
@@ -123,7 +120,9 @@ class Findings:
         if not self.coverage:
             return [f"Too few labels have arrived to check the {level} intervals.", *lines]
         held, checked = map(sum, zip(*self.coverage.values(), strict=True))
-        record = f"Against labels, the {level} intervals held {held:,} of {checked:,} times ({held / checked:.0%})."
+        record = (
+            f"The {level} label-free intervals held in {held:,} of {checked:,} checks ({held / checked:.0%})."
+        )
         # Three times the promised misses, and more than a stray one or two.
         if checked - held > max(2, 3 * checked * (1 - self.summary.confidence)):
             record += " That is too seldom: doubt what no label backs."
@@ -184,6 +183,13 @@ class Findings:
         return faults + [str(topic) for topic in self.summary.topics if topic.latest.severity == severity]
 
     @property
+    def present_warnings(self) -> int:
+        """How many warnings concern the data as a whole, or a chunk that the verdict rests on."""
+        now = {series.latest.chunk for series in self.series if not series.is_stale}
+        present = [topic.latest for topic in self.summary.topics if now & topic.by_chunk.keys()]
+        return sum(notice.severity == "warning" for notice in [*self.summary.faults, *present])
+
+    @property
     def production(self) -> Source:
         times = (
             (self.table["first_time"].min(), self.table["last_time"].max())
@@ -201,37 +207,19 @@ def describe_source(source: Source) -> str:
     return f"{text}, {' to '.join(ends.dt.strftime(time_format(ends)).unique())}"
 
 
-def _doubt(current: list[Series], shifts: list[ConceptShift], now: str) -> str:
+def _doubt(current: list[Series], now: str) -> str:
     """Why a model with no alert cannot be called healthy. Empty if it can."""
     if unresolved := [one for one in current if one.episodes and one.episodes[-1].state == "unresolved"]:
         return f"Nothing shows yet that the last drop has ended: {_which(unresolved)}."
-    if blind := [series for series in current if any(_undermines(shift, series) for shift in shifts)]:
-        return f"The newest labels point past the limit, though the estimate does not: {_which(blind)}."
     if suspect := [series for series in current if series.state == "suspect"]:
         return f"Past the limit {now}, but on too few rows to be sure: {_which(suspect)}."
     if uncertain := [series for series in current if series.state == "cannot_tell"]:
-        return f"Too uncertain to act on {now}: {_which(uncertain)}."
+        return f"The estimate cannot be relied on {now}: {_which(uncertain)}."
     if all(series.state != "ok" for series in current):
         return f"What there is {now} is {STATES[current[0].state]}."
     if all(pd.isna(series.latest.nearest_limit) for series in current):
         return "No metric has a limit, so none can raise an alert."
     return ""
-
-
-def _undermines(shift: ConceptShift, series: Series) -> bool:
-    """Whether the shift lasted as long as labels did, and is large enough to break the limit unseen."""
-    if (shift.segment, shift.metric) != (series.segment, series.metric):
-        return False
-    latest, value = (
-        series.latest,
-        series.latest.reference + shift.change_from_inputs + shift.change_unexplained,
-    )
-    outlived = any(point.labelled_rows and point.chunk > shift.last_chunk for point in series.points)
-    return (
-        not outlived
-        and latest.labelled_rows < FEWEST_ROWS
-        and (value < latest.floor or value > latest.ceiling)
-    )
 
 
 def _which(series: list[Series]) -> str:

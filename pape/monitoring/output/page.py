@@ -17,7 +17,7 @@ from pape.tracking.limits import FEWEST_ROWS
 
 MOST_CHARTS = 150
 MOST_POINTS = 12_000
-"""With values on hover and in a table, over all charts."""
+"""With values on hover and in a table, over all charts. No chart gets over a sixth."""
 
 
 def render_report(table: pd.DataFrame, summary: Summary) -> str:
@@ -47,7 +47,7 @@ def render_report(table: pd.DataFrame, summary: Summary) -> str:
         summary=summary,
         places=findings.places,
         segmented="segment" in table,
-        panels={series: _panel(series, MOST_POINTS // len(drawn)) for series in drawn},
+        panels={series: _panel(series, MOST_POINTS // max(6, len(drawn))) for series in drawn},
         states=wording.STATES,
         fewest_rows=FEWEST_ROWS,
         zip=zip,

@@ -10,26 +10,22 @@ import numpy as np
 import pandas as pd
 
 from pape.monitoring.output.places import Places, in_segments
-from pape.monitoring.output.wording import STATES, between, count, number, probability
+from pape.monitoring.output.wording import STATES, between, number, probability
 from pape.monitoring.summary import Summary
 from pape.tracking.limits import FEWEST_ROWS
 
 RECENT = 2
-"""An alert still counts as the present after this many chunks that cannot be judged."""
+"""A drop outlasts this many chunks that cannot be judged, or that hover at the limit."""
 
 Point = Any
 """A row of the table of estimates as a named tuple, with the fields that `annotate` adds."""
 
-_OPTIONAL = {"segment": None, "period": None, "first_time": None, "last_time": None, "status": "ok"} | {
-    "filling": False,
-    "upper_limit": math.nan,
-    "first_estimate": math.nan,
-}
+_OPTIONAL = dict.fromkeys(["segment", "period", "first_time", "last_time"]) | {"first_estimate": math.nan}
 
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """Alerts with no healthy chunk between them. Its `state` is "ongoing", "ended" or "unresolved"."""
+    """Alerts with no clear recovery between them. Its `state` is "ongoing", "ended" or "unresolved"."""
 
     series: "Series"
     points: list[Point]
@@ -43,10 +39,14 @@ class Episode:
     def state(self) -> str:
         return "ended" if self.recovery else "unresolved" if self._lost_sight else "ongoing"
 
+    @cached_property
+    def _later(self) -> list[str]:
+        return [point.state for point in self.series.points if point.chunk > self.points[-1].chunk]
+
     @property
     def _lost_sight(self) -> str:
         """Why nothing recent could have shown the drop, or its end. Empty if something did."""
-        later = [point.state for point in self.series.points if point.chunk > self.points[-1].chunk]
+        later = self._later
         if self.series.is_stale:
             return "The segment has no recent rows"
         if "ok" in later:
@@ -61,15 +61,19 @@ class Episode:
         subject = f"{kind} {series.metric}{in_segments([series.segment])}"
         past, when = f"{self.worst.side} its limit", places.during(first.chunk, last.chunk)
         values = describe(self.worst, places if len(self.points) > 1 else None)
+        length = 1 + last.chunk - first.chunk
+        share = f"in {len(self.points):,} of the {length:,} {places.unit}s " * (len(self.points) < length)
         if self.recovery:
-            return f"{subject} was {past} {when}. {values} The drop ended by {places.start(self.recovery.chunk)}."
+            end = places.start(self.recovery.chunk)
+            return f"{subject} was {past} {share}{when}. {values} The drop ended by {end}."
         if self._lost_sight:
-            return f"{subject} was {past} {when}. {values} {self._lost_sight}, so it may not have ended."
-        doubt = " What came later cannot be judged." if last is not series.points[-1] else ""
-        if len(self.points) == 1:
+            return (
+                f"{subject} was {past} {share}{when}. {values} {self._lost_sight}, so it may not have ended."
+            )
+        doubt = " What came later cannot be judged." * any(state != "filling" for state in self._later)
+        if length == 1:
             return f"{subject} is {past} {when}. {values}{doubt}"
-        since = f"since {places.start(first.chunk)} ({count(len(self.points), places.unit)})"
-        return f"{subject} has been {past} {since}. {values}{doubt}"
+        return f"{subject} has been {past} {share}since {places.start(first.chunk)}. {values}{doubt}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,15 +88,17 @@ class Series:
 
     @cached_property
     def episodes(self) -> list[Episode]:
-        episodes, alerts = [], []
+        runs: list[tuple[list[Point], list[Point]]] = []  # Alerts, and the healthy chunks after them.
         for point in self.points:
             if point.state == "alert":
-                alerts.append(point)
+                if not runs or len(runs[-1][1]) > RECENT or not all(map(_is_near_limit, runs[-1][1])):
+                    runs.append(([], []))
+                runs[-1][0].append(point)
+                runs[-1][1].clear()
             # An estimate that missed a drop cannot vouch for its end.
-            elif alerts and point.state == "ok" and (alerts[-1].alert or point.checked):
-                episodes.append(Episode(self, alerts, point))
-                alerts = []
-        return [*episodes, Episode(self, alerts, None)] if alerts else episodes
+            elif runs and point.state == "ok" and (runs[-1][0][-1].alert or point.checked):
+                runs[-1][1].append(point)
+        return [Episode(self, alerts, healthy[0] if healthy else None) for alerts, healthy in runs]
 
     @cached_property
     def latest(self) -> Point:
@@ -113,6 +119,10 @@ class Series:
         chosen = dict.fromkeys(troubled[::-1][: most * 2 // 3] + [point.chunk for point in self.points[::-1]])
         kept = set(list(chosen)[:most])
         return [point for point in self.points if point.chunk in kept]
+
+
+def _is_near_limit(point: Point) -> bool:
+    return point.lower < point.floor or point.upper > point.ceiling
 
 
 def split_series(table: pd.DataFrame, summary: Summary, places: Places) -> list[Series]:
@@ -169,7 +179,7 @@ def annotate(table: pd.DataFrame, summary: Summary) -> pd.DataFrame:
         excess=excess.fillna(-math.inf),
         side=np.where(above, "above", "below"),
         nearest_limit=ceiling.where(above, floor),
-        checked=rows["outside_interval"].notna() | (rows["labelled_rows"] >= FEWEST_ROWS),
+        checked=rows["outside_interval"].notna() | (rows["labelled_rows"] == rows["rows"]),
         state=np.select([flags.to_numpy(bool) for flags in conditions.values()], list(conditions), "ok"),
     )
 
@@ -200,9 +210,7 @@ def text_table(series: Series, points: list[Point]) -> dict[str, list[str]]:
             number(p.realized) + "*" * (p.labelled_rows < p.rows and pd.notna(p.realized)) for p in points
         ],
         "limit": [limits(p) for p in points],
-        "P(past limit)": [
-            probability(getattr(p, "probability_beyond_limit", p.probability_below_limit)) for p in points
-        ],
+        "P(past limit)": [probability(p.probability_beyond_limit) for p in points],
         "status": [STATES[p.state] + " (realized)" * (p.realized_alert and not p.alert) for p in points],
     }
     return {name: cells for name, cells in columns.items() if any(cells)}

@@ -18,7 +18,7 @@ MOST_ROWS = 30
 MOST_LINES = 12
 MOST_TABLES = 12
 _STYLES = {"alert": "red", "suspect": "yellow", "cannot_tell": "yellow", "ok": ""}
-_WORDY = {"segment", "status", "worst", "shift", "feature"}
+_WORDY = {"segment", "status", "worst"}
 
 
 def print_lines(lines: Iterable[object], prefix: str = "", style: str = "", most: int = MOST_LINES) -> None:
@@ -93,16 +93,25 @@ def _print_findings(findings: Findings) -> None:
 
 
 def print_backtest(scores: pd.DataFrame) -> None:
+    def amounts(column: str, sign: str = "") -> pd.Series:
+        def written(value: float) -> str:
+            return f"{value:{sign}.4f}" if 0.001 <= abs(value) < 1e6 else f"{value:{sign}.3g}"
+
+        return scores[column].map(written, na_action="ignore")
+
     text = scores[["metric", "method"]].assign(
         chunks=scores["chunks"].astype(str),
-        error=scores["mae"].map("{:.4f}".format, na_action="ignore"),
-        bias=scores["bias"].map("{:+.4f}".format, na_action="ignore"),
+        error=amounts("mae"),
+        bias=amounts("bias", "+"),
         coverage=scores["coverage"].map("{:.0%}".format, na_action="ignore"),
-        width=scores["width"].map("{:.4f}".format, na_action="ignore"),
+        width=amounts("width"),
     )
     title = "Fitted on the first half of the reference, tested on chunks of the second"
     _print_table(title, text.astype(object).where(text.notna(), "").to_dict("list"))
-    print_lines(["error: mean absolute. test_set: the first half's value, unchanged."], style="dim")
+    notes = ["error: mean absolute. test_set: the first half's value, unchanged."]
+    if scores["budget"].gt(0).any():
+        notes.append("tracker+N: the tracker with N chosen labels a chunk.")
+    print_lines(notes, style="dim")
 
 
 def _print_table(title: str, columns: Mapping[str, Sequence[str]], states: Sequence[str] = ()) -> None:

@@ -1,5 +1,4 @@
 import pickle
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -107,7 +106,7 @@ def test_limits_are_in_the_metrics_own_direction(part, text):
 def test_trust_counts_the_intervals_that_held():
     realized = [OK, 0.82, 0.82, 0.82, NAN]
     record, labels = findings(series([OK] * 5, realized=realized, labelled_rows=[1_000] * 4 + [0])).trust()
-    assert "held 1 of 4 times (25%). That is too seldom" in record
+    assert "held in 1 of 4 checks (25%). That is too seldom" in record
     assert "the newest in 2024-04. Since then" in labels
     assert "No labels have arrived" in findings(series([OK])).trust()[0]
 
@@ -141,10 +140,7 @@ def test_numbers_keep_their_digits_in_any_unit():
     ]
 
 
-@pytest.mark.parametrize(
-    ("unexplained", "last", "status"), [(-0.2, 2, "cannot_tell"), (-0.02, 2, "ok"), (-0.2, 1, "ok")]
-)
-def test_a_concept_shift_that_the_estimate_misses_is_not_called_healthy(unexplained, last, status):
-    shift = SimpleNamespace(segment=None, metric="accuracy", last_chunk=last)
-    shift.change_from_inputs, shift.change_unexplained = 0, unexplained
-    assert findings(series([OK] * 3, labelled_rows=25), concept_shifts=[shift]).verdict.status == status
+def test_a_drop_that_hovers_at_its_limit_is_one_drop():
+    hovering, recovered = (findings(series([OK, LOW, between, LOW])) for between in (0.805, OK))
+    assert "in 2 of the 3 periods since 2024-02" in str(*hovering.episodes)
+    assert "since 2024-04" in recovered.verdict.detail
