@@ -90,6 +90,8 @@ class Findings:
         if doubt := _doubt(current, now):
             return Verdict("cannot_tell", "Cannot tell", doubt)
         detail = f"No metric is past its limit {now}."
+        if any(series.latest.state == "ok" and series.points[-1].state == "too_small" for series in current):
+            detail += " What came later is too small to judge."
         if ended := [episode.recovery.chunk for episode in self.episodes if episode.recovery]:
             detail += f" The last drop ended by {places.start(max(ended, key=places.rank))}."
         if small := sum(segment.state == "too_small" for segment in self.segments):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import AutoDateFormatter, AutoDateLocator
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -49,7 +49,7 @@ def plot_estimates(table: pd.DataFrame, summary: Summary, segment: object = None
         for handle, label in zip(*panel.get_legend_handles_labels(), strict=True)
     }
     figure.legend(
-        entries.values(), entries, loc="outside upper center", ncols=7, frameon=False, fontsize="small"
+        entries.values(), entries, loc="outside upper center", ncols=9, frameon=False, fontsize="small"
     )
     return figure
 
@@ -115,9 +115,9 @@ def _draw_metric(panel: Axes, rows: pd.DataFrame, confidence: float) -> None:
 def _label_time_axis(panel: Axes, rows: pd.DataFrame, places: Places) -> None:
     panel.tick_params(labelbottom=True)
     if _runs_in_time_order(rows):
-        locator = AutoDateLocator()
+        locator = AutoDateLocator(minticks=2, maxticks=6)
         panel.xaxis.set_major_locator(locator)
-        panel.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        panel.xaxis.set_major_formatter(AutoDateFormatter(locator))
     elif places.dated:
         chunks = rows["chunk"].unique()
         ticks = chunks[:: -(-len(chunks) // 5)]

@@ -57,7 +57,11 @@ class Episode:
 
     def __str__(self) -> str:
         series, places, first, last = self.series, self.series.places, self.points[0], self.points[-1]
-        kind = "Estimated" if any(point.alert for point in self.points) else "Realized"
+        kind = (
+            "Estimated"
+            if any(point.alert and point.lower != point.upper for point in self.points)
+            else "Realized"
+        )
         subject = f"{kind} {series.metric}{in_segments([series.segment])}"
         past, when = f"{self.worst.side} its limit", places.during(first.chunk, last.chunk)
         values = describe(self.worst, places if len(self.points) > 1 else None)
@@ -65,7 +69,7 @@ class Episode:
         share = f"in {len(self.points):,} of the {length:,} {places.unit}s " * (len(self.points) < length)
         if self.recovery:
             end = places.start(self.recovery.chunk)
-            return f"{subject} was {past} {share}{when}. {values} The drop ended by {end}."
+            return f"{subject} was {past} {share}{when}. {values} It ended by {end}."
         if self._lost_sight:
             return (
                 f"{subject} was {past} {share}{when}. {values} {self._lost_sight}, so it may not have ended."
@@ -186,8 +190,9 @@ def annotate(table: pd.DataFrame, summary: Summary) -> pd.DataFrame:
 
 def describe(point: Point, places: Places | None = None) -> str:
     """A point's value beside its limit and reference; with `places`, as the worst of several."""
-    lead = f"Worst {places.during(point.chunk)}:" if places else "Value:"
-    return f"{lead} {number(point.value)} (limit {number(point.nearest_limit)}, reference {number(point.reference)})."
+    value = number(point.value)
+    lead = f"At worst {value} {places.during(point.chunk)}" if places else f"Value: {value}"
+    return f"{lead} (limit {number(point.nearest_limit)}, reference {number(point.reference)})."
 
 
 def limits(point: Point) -> str:
@@ -196,10 +201,12 @@ def limits(point: Point) -> str:
 
 def text_table(series: Series, points: list[Point]) -> dict[str, list[str]]:
     """Points as columns of text, without the columns that would be empty."""
+    places = series.places
     columns = {
-        series.places.unit: [
-            series.places.span(p.chunk).removeprefix("chunk ").removeprefix("week of ") for p in points
+        "period" if places.unit == "period" else "dates": [
+            places.span(p.chunk).removeprefix("week of ") * places.dated for p in points
         ],
+        "chunk": [str(p.chunk) * (places.unit == "chunk") for p in points],
         "rows": [f"{p.rows:,}" for p in points],
         "estimate": [number(p.estimate) or "undefined" for p in points],
         "interval": [between(p.lower, p.upper) for p in points],

@@ -76,7 +76,7 @@ def _print_findings(findings: Findings) -> None:
     """The verdict comes last, where the eye lands."""
     summary, verdict = findings.summary, findings.verdict
     _console().print()
-    print_lines([describe_source(findings.production) + "."], style="dim")
+    print_lines([f"Data from {describe_source(findings.production)}."], style="dim")
     print_lines(findings.notices("note"), "Note: ", "dim", most=4)
     if summary.shifted_features:
         shares = [f"{name} {share:.0%}" for name, share in list(summary.shifted_features.items())[:5]]

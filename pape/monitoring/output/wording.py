@@ -25,7 +25,7 @@ def number(value: float) -> str:
 
 
 def between(lower: float, upper: float) -> str:
-    return "" if pd.isna(lower) else f"{number(lower)} to {number(upper)}"
+    return "" if pd.isna(lower) else "exact" if lower == upper else f"{number(lower)} to {number(upper)}"
 
 
 def probability(value: float) -> str:

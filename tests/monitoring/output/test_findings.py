@@ -23,7 +23,7 @@ def test_a_drop_that_ended_is_no_trouble_now():
     assert found.verdict.detail == "No metric is past its limit in 2024-05. The last drop ended by 2024-04."
     assert list(map(str, found.episodes)) == [
         "Estimated accuracy was below its limit from 2024-02 to 2024-03. "
-        "Worst in 2024-03: 0.700 (limit 0.800, reference 0.850). The drop ended by 2024-04."
+        "At worst 0.700 in 2024-03 (limit 0.800, reference 0.850). It ended by 2024-04."
     ]
 
 
