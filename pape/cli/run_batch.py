@@ -63,6 +63,7 @@ def fit(arguments: Namespace) -> int:
     check_outputs(arguments.output, [SAVED_SUFFIX], [arguments.reference])
     monitor = build_monitor(arguments).fit(arguments.reference)
     terminal.print_lines(monitor.notes_)
+    terminal.print_lines(monitor.assessor().training_notes())
     for path in arguments.output:
         monitor.save(path)
     confirm(arguments.output)

@@ -31,7 +31,7 @@ class DoublyRobust(Estimator):
         self._forecaster = RobustForecaster(
             self.problem_, reference, self._terms, self._is_categorical, self._seed, **self._variant
         )
-        self._notices += self._forecaster.notices
+        self.notices_ += self._forecaster.notices
 
     def _estimate(self, chunk: Rows) -> Result:
         assert self._detector is not None

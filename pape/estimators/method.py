@@ -73,13 +73,13 @@ class Method(BaseEstimator):
 
         self._seed = int(np.random.default_rng(self.random_state).integers(2**31))
         self._had_predictions, self._terms = predictions is not None, problem.terms(rows, labels)
-        self._notices = problem.reference_notices(reference, labels)
+        self.notices_ = problem.reference_notices(reference, labels)
         self._score_check = ScoreCheck(reference)
         self._detector = ShiftDetector(reference.features, self.features_) if self.features_ else None
         if self.features_ and self.diagnostics:
             targets = self._terms if problem.classes else labels[:, None]
             scored = rows.scores.reshape(len(rows), -1)
-            self._notices += leak_notices(
+            self.notices_ += leak_notices(
                 rows.features, self._is_categorical, self.features_.names, targets, scored
             )
         self._fit(reference)
@@ -132,7 +132,7 @@ class Method(BaseEstimator):
 
     def _result(self, values: Mapping[str, float | Estimate], shift: Shift | None = None) -> Result:
         shift, estimates = shift if self.diagnostics else None, {}
-        notices = [*self._notices, *(shift.warnings if shift else [])]
+        notices = [*self.notices_, *(shift.warnings if shift else [])]
         for metric in self.metrics_:
             estimate = values[metric.name]
             if not isinstance(estimate, Estimate):

@@ -147,7 +147,7 @@ class Monitor:
             raise InputError(f"No method is left to test. {' '.join(skipped)}")
         budgets = [budgets] if isinstance(budgets, Integral) else budgets
         scores = run_backtest([method for method in offered if not method.obstacle], size, budgets)
-        scores.attrs["notes"] = [*offered[0].notes, *skipped]
+        scores.attrs["notes"] += skipped
         if self.segment:
             scores.attrs["notes"].append("A backtest takes all segments together.")
         return scores

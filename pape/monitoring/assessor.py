@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pape.base.notices import Notice
-from pape.estimators.result import Result
+from pape.estimators.result import CANNOT_TELL, Result
 from pape.metrics.definitions import Metric
 from pape.monitoring import notices
 from pape.monitoring.assessment import Assessment
@@ -44,6 +44,9 @@ class Assessor:
 
     def method(self, segment: str | None = None) -> Any:
         return self._method.for_segment(segment)
+
+    def training_notes(self) -> list[str]:
+        return self._method.training_notes()
 
     def chunk(self, rows: pd.DataFrame) -> Chunk:
         labels = rows["label"].to_numpy(dtype=float)
@@ -95,7 +98,8 @@ class Assessor:
         yardstick, segment = self._yardstick(rows), _segment_of(rows)
         named = {notice.code: notice for notice in self._method.reference_notices(segment)}
         yield from named.values()
-        yield from (notice for notice in result.warnings if notice.code not in named)
+        settled = [] if rows["label"].hasnans else [CANNOT_TELL.code]
+        yield from (notice for notice in result.warnings if notice.code not in [*named, *settled])
         if not complete:
             yield notices.STILL_FILLING()
         elif len(rows) < FEWEST_ROWS:

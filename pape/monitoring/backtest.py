@@ -42,10 +42,14 @@ def run_backtest(
         for truth in truths
         for name, value in truth.items()
     ]
+    notes = []
     for method in (replace(method, reference=past) for method in methods):
         for policy in policies if method.needs.labels else policies[:1]:
             records += _records(method, policy, chunks, truths)
-    return _score(pd.DataFrame(records, columns=_COLUMNS))
+        notes += method.training_notes()
+    scores = _score(pd.DataFrame(records, columns=_COLUMNS))
+    scores.attrs["notes"] = [*first.notes, *dict.fromkeys(notes)]
+    return scores
 
 
 def _split(reference: CleanReference, chunk_size: int | None) -> tuple[CleanReference, list[pd.DataFrame]]:

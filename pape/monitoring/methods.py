@@ -87,8 +87,12 @@ class Method:
     @property
     def notes(self) -> list[str]:
         """How the reference's columns are used, and its faults."""
-        found = (f"{notice.severity.capitalize()}: {notice}" for notice in self.reference_notices())
-        return [*self.reference.notes, *found]
+        return [*self.reference.notes, *map(_line, self.reference_notices())]
+
+    def training_notes(self) -> list[str]:
+        """The faults that only training shows, such as a feature that gives the label away."""
+        known = {notice.code for notice in self.reference_notices()}
+        return [_line(notice) for notice in self.for_segment().notices_ if notice.code not in known]
 
     def chunk(self, rows: pd.DataFrame, labels: np.ndarray) -> Chunk:
         schema, offered = self.schema, {"new_classes": True}
@@ -135,3 +139,7 @@ class Method:
         with announce(f"Training {self.key} on {len(rows):,} reference rows"):
             outputs = schema.scores(rows), schema.predictions(rows)
             return estimator.fit(schema.feature_frame(rows), schema.labels(rows), *outputs)
+
+
+def _line(notice: Notice) -> str:
+    return f"{notice.severity.capitalize()}: {notice}"

@@ -53,7 +53,7 @@ def tabulate(
             {"time": chunks["first_time"].to_numpy(), "instant": instants},
         )
         faults += missing_periods(chunking.starts(pd.DataFrame(times)), chunking, reference.rows)
-    if chunks["labelled_rows"].any() and not method.needs.labels:
+    if 0 < chunks["labelled_rows"].sum() < chunks["rows"].sum() and not method.needs.labels:
         faults.append(
             notices.LABELS_NOT_IN_ESTIMATES(labelled=int(chunks["labelled_rows"].sum()), method=method.key)
         )

@@ -22,7 +22,7 @@ def sort_on_disk(pieces: Iterable[pa.Table], keys: Sequence[str], scratch: Path)
     with naming(scratch), scratch.open("wb") as file:
         for run in _runs(pieces):
             writer = writer or pa.ipc.new_file(
-                file, run.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")
+                file, run.schema, options=pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
             )
             for batch in run.sort_by(order).to_batches(len(run) // _BATCHES_PER_RUN + 1):
                 writer.write_batch(batch)
@@ -46,7 +46,7 @@ def _runs(pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
 def _merge(scratch: Path, heads: pa.Table, order: list[tuple[str, str]]) -> Iterator[pa.Table]:
     unique, turns = order[-1][0], pc.sort_indices(heads, order).to_pylist()
     with scratch.open("rb") as file:
-        reader = pa.ipc.open_file(file)
+        reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
         waiting = reader.schema.empty_table()
         for start in range(0, len(turns), _BATCHES_PER_RUN):
             batches = turns[start : start + _BATCHES_PER_RUN]

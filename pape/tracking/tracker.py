@@ -70,7 +70,7 @@ class Tracker(LabelUser):
         )
         folds, fitted = self._forecaster.folds, self._forecaster.model.out_of_fold
         self._tilt = self._forecaster.tilt
-        self._notices += self._forecaster.notices + ([] if folds.in_time_order else [_UNORDERED()])
+        self.notices_ += self._forecaster.notices + ([] if folds.in_time_order else [_UNORDERED()])
         blocks = (np.flatnonzero(folds.blocks == block) for block in np.unique(folds.blocks))
         thinned = (rows[:: 1 + len(rows) * self._terms.shape[1] // 200_000] for rows in blocks)
         said = (self._evidence_of(reference.take(rows), fitted[rows], self._terms[rows]) for rows in thinned)

@@ -145,6 +145,17 @@ def test_scores_for_the_other_class_are_pointed_out_without_production(command, 
     assert "below chance" in " ".join(capsys.readouterr().out.split())
 
 
+@pytest.mark.parametrize(
+    "command", ["fit --output a.pape", "backtest --methods pape", "estimate reference.csv"]
+)
+def test_a_feature_that_gives_the_label_away_is_named(command, capsys):
+    rows = make_rows(600, concept=0.3)
+    rows.assign(refund=rows.label * rows.income).to_csv("reference.csv", index=False)
+    name, *flags = command.split()
+    assert main([name, "reference.csv", *flags, *FLAGS[:4]]) == 0
+    assert any("Warning" in line and "'refund'" in line for line in capsys.readouterr().out.splitlines())
+
+
 def test_a_repeated_list_adds_up():
     assert main([*ESTIMATE, "--metrics", "f1", "--metrics", "recall", "--output", "out.csv"]) == 0
     assert set(pd.read_csv("out.csv")["metric"]) == {"f1", "recall"}
