@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from pape.errors import InputError
 
 # Spark and Hive keep their bookkeeping in names that start with a dot or an underscore.
-_NO_DATA = re.compile(r"(?i)\..*|_[^=]*|readme.*|.*\.(md|crc|md5|sha\d+)")
+_NO_DATA = re.compile(r"(?i)\..*|_[^=]*|readme(\.txt)?|.*\.(md|crc|md5|sha\d+)")
 _MISSING_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
