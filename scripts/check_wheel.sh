@@ -31,6 +31,7 @@ export PATH="$scratch/venv/bin:$PATH"
 mkdir "$scratch/empty"
 cd "$scratch/empty"
 pape --help >/dev/null
+python -c 'import importlib.util as u; assert not u.find_spec("xgboost"), "A plain install must leave XGBoost alone."'
 pape-bench experiment=quick
 python - <<'PYTHON'
 import pandas as pd
@@ -40,7 +41,8 @@ assert nmae["doubly_robust"] < nmae["pape"] < nmae["cbpe"] < nmae["test_set"], n
 PYTHON
 
 block python docs/add-your-method.md >my_module.py
-block sh docs/add-your-method.md | bash -e
+# The first example finds its models in the cache. The others would not, so they get fewer chunks.
+block sh docs/add-your-method.md | sed '/^pape-bench.* name=/s/$/ chunks.step=20000/' | bash -e
 grep -q my_module.MyMethod results/quick/summary.csv
 
 block python README.md | python -
