@@ -88,7 +88,7 @@ def _diagnose(data: Prepared, entry: Entry) -> None:
 
 def chunk_effort(effort: float, size: Size, n_chunks: int) -> float:
     """Even a small reference costs something."""
-    return effort * (size.reference_rows + 20_000) * n_chunks / 1e6
+    return effort * (size.reference_rows + 5_000) * n_chunks / 1e6
 
 
 def model_effort(plan: Plan, model: str, size: Size, is_ready: bool) -> float:

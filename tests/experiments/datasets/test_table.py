@@ -7,7 +7,7 @@ from sklearn.metrics import f1_score, mean_absolute_error
 from pape.experiments.cli import main
 from pape.experiments.datasets.world import MulticlassWorld, RegressionWorld
 
-CHEAP = ["methods=[test_set]", "diagnostics=false"]
+CHEAP = ["methods=[test_set]"]
 NAMES = np.array(["owl", "cat", "sea_dog", "fox"])
 
 
