@@ -24,7 +24,7 @@ def estimate(arguments: Namespace) -> int:
     check_outputs(arguments.output, REPORT_SUFFIXES, sources)
     saved = _is_saved(arguments.reference)
     monitor = _load(arguments) if saved else build_monitor(arguments).fit(arguments.reference)
-    terminal.print_lines(monitor.notes_)
+    terminal.print_lines(monitor.reference_.notes)
     estimates = monitor.estimate(
         arguments.production,
         chunk_size=arguments.chunk_size,
@@ -104,7 +104,7 @@ def build_monitor(arguments: Namespace) -> Monitor:
 def _load(arguments: Namespace) -> Monitor:
     settings = _settings(arguments)
     limits = settings.pop("limits", {})
-    of_production = {
+    of_production: dict[str, Any] = {
         name: settings.pop(name) for name in ("id", "date_format", "timezone") if name in settings
     }
     if settings:

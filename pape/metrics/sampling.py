@@ -46,7 +46,7 @@ class Sampling:
             return 0.0
         if metric.name not in self._skews:
             shares = np.nansum(metric.gradient(self._rows, self._terms) * self._terms, axis=1)
-            self._skews[metric.name] = float(pd.Series(shares / (shares.std() or 1)).skew())
+            self._skews[metric.name] = float(pd.Series(shares / shares.std()).skew()) if shares.std() else 0.0
         return self._skews[metric.name] / math.sqrt(size)
 
     def _on_rows(self, size: int) -> pd.DataFrame:

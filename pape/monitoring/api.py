@@ -248,7 +248,10 @@ class Monitor:
         )
         detect = partial(detect_problem, **{name: getattr(self, name) for name in _OF_THE_PROBLEM})
         use_features = any(method_needs(key).features for key in methods)
-        return read_reference(reference, roles, detect, use_features, self.date_format, self.timezone)
+        clean = read_reference(reference, roles, detect, use_features, self.date_format, self.timezone)
+        if prediction and self.threshold is not None:
+            clean.notes.append(f"The threshold is not used, since {prediction!r} holds the predictions.")
+        return clean
 
 
 def monitor(

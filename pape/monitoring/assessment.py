@@ -28,4 +28,4 @@ class Assessment:
     def from_json(cls, stored: dict[str, Any]) -> Self:
         notices = [NoticeKind(**kind)(**fields) for kind, fields in stored["notices"]]
         evidence = {name: Evidence(*numbers) for name, numbers in stored["evidence"].items()}
-        return cls(**stored | {"notices": notices, "evidence": evidence})
+        return cls(stored["records"], notices, evidence, stored["shift_by_feature"], stored["first_instant"])

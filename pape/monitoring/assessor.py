@@ -58,11 +58,11 @@ class Assessor:
         self, rows: pd.DataFrame, result: Result, forecast: Forecast | None = None, complete: bool = True
     ) -> Assessment:
         """`forecast` is the label-free one, for a method whose `result` has used labels."""
+        forecast = forecast or result.forecast
+        assert forecast is not None
         yardstick, labels = self._yardstick(rows), rows["label"].to_numpy(dtype=float)
         bands, shifted = yardstick.limits.at(len(rows)), shift_by_feature(result, self._schema.roles.segment)
-        outcomes, evidence = weigh_labels(
-            self._method, yardstick, labels, result, forecast or result.forecast
-        )
+        outcomes, evidence = weigh_labels(self._method, yardstick, labels, result, forecast)
         records = [record | outcomes[record["metric"]] for record in records_of(rows, result, bands, shifted)]
         if not complete:
             records = [record | {"alert": False, "realized_alert": False} for record in records]

@@ -26,6 +26,8 @@ def run_backtest(
     methods: Sequence[Method], chunk_size: int | None, budgets: Sequence[int] | None
 ) -> pd.DataFrame:
     """The methods share one reference. Those that use labels also run with each budget of them a chunk."""
+    if budgets and not any(method.needs.labels for method in methods):
+        raise InputError("Only the tracker can use a budget of labels. Add it to the methods.")
     first = methods[0]
     past, later = _split(first.reference, chunk_size)
     problem, size = first.schema.problem, len(later[0])

@@ -73,9 +73,6 @@ def _spans(sides: list[str], ages: list[int], evidence: Sequence[Evidence]) -> I
 
 def _describe(rows: pd.DataFrame, evidence: Sequence[Evidence], side: str) -> ConceptShift:
     shares = np.array([found.share for found in evidence])
-    # A fully labelled chunk gives its own change. A few labels give theirs to first order.
-    is_exact = (rows["labelled_rows"] == rows["rows"]) & rows["change_unexplained"].notna()
-    excess = np.where(is_exact, rows["change_unexplained"] * shares, [found.excess for found in evidence])
     return ConceptShift(
         metric=rows["metric"].iloc[0],
         segment=rows["segment"].iloc[0] if "segment" in rows else None,
@@ -85,7 +82,7 @@ def _describe(rows: pd.DataFrame, evidence: Sequence[Evidence], side: str) -> Co
         misses=int(rows["outside_interval"].sum()),
         labelled_chunks=int((shares > 0).sum()),
         change_from_inputs=float(rows["change_from_inputs"][shares > 0].mean()),
-        change_unexplained=float(excess.sum() / shares.sum()),
+        change_unexplained=float(sum(found.excess for found in evidence) / shares.sum()),
         outside_support=float(rows["outside_support"].mean()),
         labelled_rows=int(rows["labelled_rows"][shares > 0].sum()),
     )

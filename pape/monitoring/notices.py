@@ -30,6 +30,11 @@ UNFAIR_LABELS = NoticeKind(
 NEW_CLASSES = NoticeKind(
     "new_classes", "Some labels have no column of scores, so they count as the model's errors: {classes}."
 )
+NO_LABELS = NoticeKind(
+    "no_labels",
+    "Production has no labels in a column {column!r}, so nothing corrects the estimates yet.",
+    "note",
+)
 LABELS_NOT_IN_ESTIMATES = NoticeKind(
     "labels_not_in_estimates",
     "Production has {labelled:,} labels. The estimates of {method} ignore them; --method tracker uses them.",

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from pape.base.names import quoted
+from pape.base.names import nearest, quoted
 from pape.base.notices import Notice
 from pape.monitoring import notices
 from pape.monitoring.data_faults import repeated_ids
@@ -33,6 +33,10 @@ class Production:
         yield from track_rows(self._watch_order(pieces), self.table.known_rows)
         if (key := self._schema.roles.id) and self.table.find(key):
             self.faults += repeated_ids(self.table, key)
+        elif key:
+            self.notes.append(
+                f"Production has no ids in a column {key!r}. {nearest(key, self.table.columns)}".strip()
+            )
         if self._new_classes:
             self.faults.append(notices.NEW_CLASSES(classes=quoted(self._new_classes)))
         if self._join:

@@ -53,10 +53,11 @@ def tabulate(
             {"time": chunks["first_time"].to_numpy(), "instant": instants},
         )
         faults += missing_periods(chunking.starts(pd.DataFrame(times)), chunking, reference.rows)
-    if 0 < chunks["labelled_rows"].sum() < chunks["rows"].sum() and not method.needs.labels:
-        faults.append(
-            notices.LABELS_NOT_IN_ESTIMATES(labelled=int(chunks["labelled_rows"].sum()), method=method.key)
-        )
+    labelled = int(chunks["labelled_rows"].sum())
+    if method.needs.labels and not labelled:
+        faults.append(notices.NO_LABELS(column=method.schema.roles.label))
+    if not method.needs.labels and 0 < labelled < chunks["rows"].sum():
+        faults.append(notices.LABELS_NOT_IN_ESTIMATES(labelled=labelled, method=method.key))
     span = reference.rows["time"].agg(["min", "max"]) if "time" in reference.rows else ()
     table.summary = summarize(
         table,

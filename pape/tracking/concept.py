@@ -6,15 +6,14 @@ started afresh whenever it has lost, so a long healthy history does not slow it.
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pape.base.arrays import Floats, Ints
-from pape.metrics.definitions import Metric
-
-if TYPE_CHECKING:
-    from pape.uncertainty.forecast import Forecast
+from pape.metrics.definitions import Metric, evaluate
+from pape.metrics.rows import widened
+from pape.uncertainty.forecast import Forecast
 
 FALSE_ALARM_RATE, CHUNKS = 0.05, 100
 """Without drift, at most this share of runs of this many chunks ever claim a shift."""
@@ -36,21 +35,26 @@ class Evidence(NamedTuple):
     """How much of the chunk's uncertainty those rows carried."""
 
     @classmethod
-    def of(cls, metric: Metric, forecast: "Forecast", labelled: Ints, terms: Floats) -> "Evidence":
+    def of(cls, metric: Metric, forecast: Forecast, labelled: Ints, terms: Floats) -> "Evidence":
         """`terms` are the realized ones of the rows at `labelled`."""
-        gradient, size = metric.gradient(forecast.rows, forecast.expected), len(forecast.rows)
+        rows, expected, size = forecast.rows, forecast.expected, len(forecast.rows)
+        revealed = widened(expected, terms.shape[1]).copy()
+        revealed[labelled] = terms
+        before, after = (evaluate([metric], rows, some)[metric.name] for some in (expected, revealed))
+        gradient = metric.gradient(rows, expected)
         noise, model_error = forecast.label_noise(gradient), forecast.model_error(gradient)
-        slopes, known = gradient[labelled], terms[:, : gradient.shape[1]]
-        residuals = np.where(slopes == 0, 0, slopes * (known - forecast.expected[labelled])).sum(axis=1)
-        if not (noise > 0 and math.isfinite(noise + model_error + residuals.sum())):
+        if not (noise > 0 and math.isfinite(noise + model_error + after - before)):
             return cls()
+        slopes = gradient[labelled]
+        residuals = np.nansum(slopes * (terms[:, : slopes.shape[1]] - expected[labelled]), axis=1)
         own_noise, unit = forecast.take(labelled).label_noise(slopes), math.sqrt(noise / size)
         # This blend of seen and forecast variance keeps a bet fair under any tails (Delyon, 2009).
-        variance = (residuals @ residuals + 2 * own_noise) / 3
+        # A jump, as when a rare class enters an average, counts as one more residual.
+        variance = (residuals @ residuals + (after - before - residuals.sum()) ** 2 + 2 * own_noise) / 3
         bias = _MODEL_ERRORS * math.sqrt(model_error / noise / size) + _MARGIN
         allowance = bias * math.sqrt(len(labelled) * own_noise)
-        scaled = residuals.sum() / unit, variance / unit**2, allowance / unit
-        return cls(*map(float, (*scaled, residuals.sum(), own_noise / noise)))
+        scaled = (after - before) / unit, variance / unit**2, allowance / unit
+        return cls(*map(float, (*scaled, after - before, own_noise / noise)))
 
 
 @dataclass
