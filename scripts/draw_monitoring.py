@@ -1,13 +1,16 @@
-"""Draw docs/images/monitoring.png, by running the README's example on the shipped census rows."""
+"""Draw docs/images, by running the README's example on the shipped census rows. Needs Chromium on the PATH."""
 
+import shutil
+import tempfile
 from pathlib import Path
 
 from lightgbm import LGBMClassifier
+from playwright.sync_api import sync_playwright
 
 import pape
 from pape.datasets import load_massachusetts
 
-PICTURE = Path(__file__).parents[1] / "docs" / "images" / "monitoring.png"
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
 
 rows = load_massachusetts().set_index("year")
 X = rows.drop(columns="label")
@@ -22,5 +25,13 @@ figure.supxlabel(
     fontsize="small",
     color="#555555",
 )
-PICTURE.parent.mkdir(exist_ok=True)
-figure.savefig(PICTURE, dpi=110)
+figure.savefig(IMAGES / "monitoring.png", dpi=110)
+
+with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+    table.save(report := Path(folder) / "report.html")
+    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    page = browser.new_page(viewport={"width": 1_000, "height": 800})
+    page.goto(report.as_uri())
+    chart = page.locator(".chart").first.bounding_box()
+    clip = {"x": 0, "y": 0, "width": 1_000, "height": chart["y"] + chart["height"]}
+    page.screenshot(path=IMAGES / "report.png", full_page=True, clip=clip)

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from pape.monitoring.output.wording import count, shared_format
 
+Record = dict[str, Any]
 BLANK_ROW = {
     **dict.fromkeys(["metric", "kind", "name", "level", "description"], ""),
     **dict.fromkeys(["contribution", "from_labels", "lower", "upper", "reference", "value"], math.nan),
@@ -44,35 +46,30 @@ def _account(rows: pd.DataFrame) -> Iterator[str]:
         return
     style = shared_format(max(abs(total.reference), abs(total.value)))
 
-    def line(amount: float, text: str, indent: int = 1) -> str:
-        return f"{'  ' * indent}{'?' if pd.isna(amount) else format(amount, f'+z{style}'):>8}  {text}"
+    def signed(amount: float) -> str:
+        return "?" if pd.isna(amount) else format(amount, f"+z{style}")
 
-    def leading(parts: pd.DataFrame, texts: pd.Series, noun: str) -> Iterator[str]:
+    def largest(parts: pd.DataFrame, noun: str) -> Iterator[str]:
         shown = parts["contribution"].abs().rank(ascending=False, method="first") <= MOST_SHOWN
-        yield from (
-            line(amount, text, 2)
-            for amount, text in zip(parts["contribution"][shown], texts[shown], strict=True)
-        )
-        if not shown.all():
-            yield line(parts["contribution"][~shown].sum(), count((~shown).sum(), f"more {noun}"), 2)
+        for part in parts[shown].itertuples():
+            level = f"{part.level}: " if part.kind == "segment" else ""
+            labels = "" if pd.isna(part.from_labels) else f"; labels reveal {signed(part.from_labels)}"
+            yield f"{signed(part.contribution):>12}  {level}{part.description}{labels}"
+        if len(rest := parts[~shown]):
+            yield f"{signed(rest['contribution'].sum()):>12}  {count(len(rest), f'more {noun}')}"
 
     remark = f", {total.description}" if total.description else ""
-    yield f"{total.metric} {total.reference:{style}} → {total.value:{style}} ({total.contribution:+z{style}}{remark})"
+    yield f"{total.metric} {total.reference:{style}} → {total.value:{style}} ({signed(total.contribution)}{remark})"
     features, other, labels = (rows[rows["kind"] == kind] for kind in ("feature", "other", "labels"))
-    yield line(features["contribution"].sum() + other["contribution"].sum(), "from the inputs")
+    unassigned, revealed = other["contribution"].item(), labels.iloc[0]
+    yield f"{signed(features['contribution'].sum() + unassigned):>10}  from the inputs"
     if len(features):
-        yield from leading(features, features["description"], "feature")
-        yield line(other["contribution"].sum(), "no single feature", 2)
-    revealed = labels.iloc[0]
-    interval = f"; interval {revealed.lower:+z{style}} to {revealed.upper:+z{style}}" * bool(
-        revealed.lower < revealed.upper
-    )
-    yield line(revealed.contribution, f"that only labels reveal ({revealed.description}{interval})")
+        yield from largest(features, "feature")
+        yield f"{signed(unassigned):>12}  no single feature"
+    basis = revealed.description
+    if revealed.lower < revealed.upper:
+        basis += f"; interval {signed(revealed.lower)} to {signed(revealed.upper)}"
+    yield f"{signed(revealed.contribution):>10}  that only labels reveal ({basis})"
     for name, levels in rows[rows["kind"] == "segment"].groupby("name", sort=False):
         yield f"  The same change, by {name}:"
-        shown_by_labels = levels["from_labels"].map(
-            lambda part: "" if pd.isna(part) else f"; labels reveal {part:+z{style}}"
-        )
-        yield from leading(
-            levels, levels["level"] + ": " + levels["description"] + shown_by_labels, "segment"
-        )
+        yield from largest(levels, "segment")

@@ -17,12 +17,13 @@ _SHRINKAGE = 20.0
 """In rows: a bin with this many is believed halfway."""
 
 
-def contributions(features: Sequence[Binned], effects: Floats) -> dict[str, Floats]:
-    """For each feature, a row for each bin and a column for each column of `effects`."""
+def contributions(features: Sequence[Binned], by_metric: Sequence[Floats]) -> list[dict[str, Floats]]:
+    """From each metric's effects of the rows, what each bin of each feature contributes to it."""
+    if not features or not by_metric:
+        return [{} for _ in by_metric]
+    effects = np.column_stack(by_metric)
     if len(features) > MOST_FEATURES:
         features = sorted(features, key=lambda feature: -_promise(feature, effects))[:MOST_FEATURES]
-    if not features:
-        return {}
     count, split = len(effects), features[0].split
     in_period = np.arange(count) >= split
     weights = np.where(in_period, 1 / (count - split), 1 / split) * 2 * split * (count - split) / count
@@ -43,7 +44,7 @@ def contributions(features: Sequence[Binned], effects: Floats) -> dict[str, Floa
     for feature, heights in zip(features, np.split(steps, starts[1:]), strict=False):
         before, after = feature.shares
         found[feature.name] = (after - before)[:, None] * (heights - before @ heights)
-    return found
+    return [{name: bins[:, place] for name, bins in found.items()} for place in range(len(by_metric))]
 
 
 def _roughness(feature: Binned) -> Floats:

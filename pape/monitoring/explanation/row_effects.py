@@ -10,6 +10,7 @@ from pape.base.arrays import Floats, Ints
 from pape.metrics.definitions import Metric, evaluate
 from pape.metrics.rows import Rows, widened
 
+Z_95 = 1.96
 _CLUSTERS = 32
 _STEP = 0.01
 
@@ -82,15 +83,6 @@ class Mixture:
         )
         rest = (slopes / _STEP - np.bincount(self._groups, from_label)) / counts
         return from_label + np.nan_to_num(rest)[self._groups]
-
-
-def label_effects(metric: Metric, rows: Rows, expected: Floats, known: Floats) -> Floats:
-    """What each row adds to the metric when its expected terms give way to those that labels support."""
-    width = max(expected.shape[1], known.shape[1])
-    expected, known = widened(expected, width), widened(known, width)
-    effects = np.nansum(metric.gradient(rows, (expected + known) / 2) * (known - expected), axis=1)
-    change = Scored(rows, known).value(metric) - Scored(rows, expected).value(metric)
-    return effects + (change - effects.sum()) / len(rows)
 
 
 def _alike_outputs(rows: Rows) -> Ints:

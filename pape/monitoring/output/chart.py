@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from pape.base.arrays import Floats
-from pape.monitoring.output.series import Point, Series, limits
-from pape.monitoring.output.wording import STATES, between, number
+from pape.monitoring.output.points import Point, readout
+from pape.monitoring.output.series import Series
 from pape.tracking.limits import FEWEST_ROWS
 
 _LINES = ("reference", "floor", "ceiling")
@@ -62,21 +62,12 @@ def draw_chart(series: Series, shown: list[Point]) -> Chart:
         {name: path for name, path in paths.items() if path},
         [(100 * (high - tick) / (high - low), text) for tick, text in _round_ticks(low, high)],
         _time_ticks(series, x),
-        [(left[i], right[i] - left[i], p.state, readout(series, p)) for p in shown for i in [place[p.chunk]]],
+        [
+            (left[i], right[i] - left[i], p.state, readout(p, series.places))
+            for p in shown
+            for i in [place[p.chunk]]
+        ],
     )
-
-
-def readout(series: Series, point: Point) -> str:
-    parts = {
-        "estimate": number(point.estimate) or "undefined",
-        "interval": between(point.lower, point.upper),
-        "realized": number(point.realized),
-        "limit": limits(point),
-        "rows": f"{point.rows:,}",
-        "labelled": f"{point.labelled_rows:,}" * (0 < point.labelled_rows < point.rows),
-    }
-    values = ", ".join(f"{name} {text}" for name, text in parts.items() if text)
-    return f"{series.places.span(point.chunk)}: {STATES[point.state]}; {values}"
 
 
 def _across(series: Series) -> tuple[Floats, Floats, Floats]:

@@ -9,7 +9,8 @@ import pandas as pd
 
 from pape.monitoring.concept import NOTABLE_OUTSIDE_SUPPORT, ConceptShift
 from pape.monitoring.output.places import Places, in_segments, time_format
-from pape.monitoring.output.series import Episode, Point, Series, describe, split_series
+from pape.monitoring.output.points import Point, describe_worst
+from pape.monitoring.output.series import Episode, Series, split_series
 from pape.monitoring.output.wording import STATES, count, listed, number, shared_format
 from pape.monitoring.summary import Source, Summary
 
@@ -137,7 +138,7 @@ class Findings:
             if points := [point for point in series.points if point.state == "suspect"]:
                 worst = max(points, key=lambda point: point.excess)
                 where = self.places.name([point.chunk for point in points])
-                values = describe(worst, self.places if len(points) > 1 else None)
+                values = describe_worst(points, self.places)
                 lines.append(
                     f"On too few rows for an alert, {series.metric} was {worst.side} its limit: {where}. {values}"
                 )

@@ -9,9 +9,10 @@ import pandas as pd
 from markupsafe import Markup, escape
 
 from pape.monitoring.output import wording
-from pape.monitoring.output.chart import draw_chart, readout
+from pape.monitoring.output.chart import draw_chart
 from pape.monitoring.output.findings import Findings, describe_source
-from pape.monitoring.output.series import Series, limits, text_table
+from pape.monitoring.output.points import limits, readout, text_table
+from pape.monitoring.output.series import Series
 from pape.monitoring.summary import Summary
 from pape.tracking.limits import FEWEST_ROWS
 
@@ -61,7 +62,7 @@ def whole_dates(text: object) -> Markup:
 
 def _panel(series: Series, most: int) -> dict[str, Any]:
     shown = series.telling(most)
-    columns = text_table(series, shown)
+    columns = text_table(shown, series.places)
     if any(moved := [point.shifted_features for point in shown]):
         columns["moved most"] = moved
     checks = [not point.outside_interval for point in series.points if pd.notna(point.outside_interval)]

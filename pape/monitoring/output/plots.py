@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from pape.base.names import fold, suggestion
 from pape.errors import InputError
 from pape.monitoring.output.places import Places
-from pape.monitoring.output.series import annotate
+from pape.monitoring.output.points import annotate
 from pape.monitoring.summary import Summary
 
 BLUE, VERMILION, INK, GREY = "#0072B2", "#D55E00", "#222222", "#888888"

@@ -1,26 +1,18 @@
 """One metric of one segment over time, and the episodes in which it was past its limit."""
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pape.monitoring.output.places import Places, in_segments
-from pape.monitoring.output.wording import STATES, between, number, probability
+from pape.monitoring.output.points import Point, annotate, describe_worst
 from pape.monitoring.summary import Summary
 from pape.tracking.limits import FEWEST_ROWS
 
 RECENT = 2
 """A drop outlasts this many chunks that cannot be judged, or that hover at the limit."""
-
-Point = Any
-"""A row of the table of estimates as a named tuple, with the fields that `annotate` adds."""
-
-_OPTIONAL = dict.fromkeys(["segment", "period", "first_time", "last_time"]) | {"first_estimate": math.nan}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,14 +49,10 @@ class Episode:
 
     def __str__(self) -> str:
         series, places, first, last = self.series, self.series.places, self.points[0], self.points[-1]
-        kind = (
-            "Estimated"
-            if any(point.alert and point.lower != point.upper for point in self.points)
-            else "Realized"
-        )
+        kind = "Realized" if self.worst.is_realized else "Estimated"
         subject = f"{kind} {series.metric}{in_segments([series.segment])}"
         past, when = f"{self.worst.side} its limit", places.during(first.chunk, last.chunk)
-        values = describe(self.worst, places if len(self.points) > 1 else None)
+        values = describe_worst(self.points, places)
         length = 1 + last.chunk - first.chunk
         share = f"in {len(self.points):,} of the {length:,} {places.unit}s " * (len(self.points) < length)
         if self.recovery:
@@ -145,79 +133,3 @@ def split_series(table: pd.DataFrame, summary: Summary, places: Places) -> list[
         )
         for (segment, metric), points in groups.items()
     ]
-
-
-def annotate(table: pd.DataFrame, summary: Summary) -> pd.DataFrame:
-    """Adds the limit as `floor` and `ceiling`, the `value` that is judged, its `excess` and a `state`."""
-    rows = pd.DataFrame(table).assign(
-        **{name: blank for name, blank in _OPTIONAL.items() if name not in table}
-    )
-    lower_is_better = rows["metric"].isin(
-        [name for name, up in summary.higher_is_better.items() if up is False]
-    )
-    floor, ceiling = (
-        rows["limit"].mask(lower_is_better),
-        rows["limit"].where(lower_is_better, rows["upper_limit"]),
-    )
-    is_realized = rows["realized_alert"] & ~rows["alert"] | (rows["labelled_rows"] == rows["rows"])
-    value = rows["realized"].where(is_realized).fillna(rows["estimate"])
-    excess = np.fmax(floor - value, value - ceiling)
-    estimate_excess = np.fmax(floor - rows["estimate"], rows["estimate"] - ceiling)
-    # Of the two, the one further past the limit is the one that raised the alert.
-    value, excess = (
-        value.mask(estimate_excess > excess.clip(lower=0), rows["estimate"]),
-        np.fmax(excess, estimate_excess),
-    )
-    above, small = (value - ceiling == excess) | floor.isna(), rows["rows"] < FEWEST_ROWS
-    conditions = {
-        "alert": rows["alert"] | rows["realized_alert"],
-        "filling": rows["filling"],
-        "suspect": small & (excess > 0),
-        "too_small": small,
-        "cannot_tell": (rows["status"] == "cannot_tell") | value.isna(),
-    }
-    return rows.assign(
-        floor=floor,
-        ceiling=ceiling,
-        value=value,
-        excess=excess.fillna(-math.inf),
-        side=np.where(above, "above", "below"),
-        nearest_limit=ceiling.where(above, floor),
-        checked=rows["outside_interval"].notna() | (rows["labelled_rows"] == rows["rows"]),
-        state=np.select([flags.to_numpy(bool) for flags in conditions.values()], list(conditions), "ok"),
-    )
-
-
-def describe(point: Point, places: Places | None = None) -> str:
-    """A point's value beside its limit and reference; with `places`, as the worst of several."""
-    value = number(point.value)
-    lead = f"At worst {value} {places.during(point.chunk)}" if places else f"Value: {value}"
-    return f"{lead} (limit {number(point.nearest_limit)}, reference {number(point.reference)})."
-
-
-def limits(point: Point) -> str:
-    return " to ".join(filter(None, map(number, (point.floor, point.ceiling))))
-
-
-def text_table(series: Series, points: list[Point]) -> dict[str, list[str]]:
-    """Points as columns of text, without the columns that would be empty."""
-    places = series.places
-    columns = {
-        "period" if places.unit == "period" else "dates": [
-            places.span(p.chunk).removeprefix("week of ") * places.dated for p in points
-        ],
-        "chunk": [str(p.chunk) * (places.unit == "chunk") for p in points],
-        "rows": [f"{p.rows:,}" for p in points],
-        "estimate": [number(p.estimate) or "undefined" for p in points],
-        "interval": [between(p.lower, p.upper) for p in points],
-        "at first": [
-            number(p.first_estimate) * (number(p.first_estimate) != number(p.estimate)) for p in points
-        ],
-        "realized": [
-            number(p.realized) + "*" * (p.labelled_rows < p.rows and pd.notna(p.realized)) for p in points
-        ],
-        "limit": [limits(p) for p in points],
-        "P(past limit)": [probability(p.probability_beyond_limit) for p in points],
-        "status": [STATES[p.state] + " (realized)" * (p.realized_alert and not p.alert) for p in points],
-    }
-    return {name: cells for name, cells in columns.items() if any(cells)}

@@ -10,7 +10,8 @@ from rich.text import Text
 
 from pape.monitoring.explanation import Explanation
 from pape.monitoring.output.findings import Findings, describe_source
-from pape.monitoring.output.series import Series, text_table
+from pape.monitoring.output.points import text_table
+from pape.monitoring.output.series import Series
 from pape.monitoring.output.wording import count, number
 from pape.monitoring.summary import Summary
 
@@ -61,7 +62,7 @@ def _print_series(series: Series, summary: Summary) -> None:
     if len(references := {number(point.reference) for point in series.points} - {""}) == 1:
         title += f"; reference {references.pop()}"
     shown = series.telling(MOST_ROWS)
-    text = text_table(series, shown)
+    text = text_table(shown, series.places)
     _print_table(title, text, [point.state for point in shown])
     if any(cell.endswith("*") for cell in text.get("realized", [])):
         print_lines(["* partly labelled"], style="dim")
