@@ -9,7 +9,7 @@ from pape.monitoring.history import History
 from pape.monitoring.notices import DATA_FAULTS
 from pape.monitoring.output import terminal
 from pape.monitoring.output.export import REPORT_SUFFIXES, TABLE_SUFFIXES, write_outputs
-from pape.monitoring.output.wording import count
+from pape.monitoring.output.phrases import count
 
 
 def init(arguments: Namespace) -> int:

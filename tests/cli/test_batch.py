@@ -10,7 +10,7 @@ from monitored_rows import COLUMNS, make_rows
 
 from pape import monitor
 from pape.cli import main
-from pape.monitoring.output import page as report
+from pape.monitoring.output import web_page as report
 
 FLAGS = ["--label", "label", "--score", "score", "--method", "cbpe"]
 ESTIMATE = ["estimate", "reference.csv", "production.csv", *FLAGS]

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from pape.monitoring.output.wording import count, shared_format
+from pape.monitoring.output.phrases import count, shared_format
 
 Record = dict[str, Any]
 BLANK_ROW = {

@@ -82,9 +82,7 @@ def explain(
             "description": remark,
         }
 
-        found = _ranked(
-            (_feature(by_feature[key], bins) for key, bins in by_bin[metric].items()), end - start
-        )
+        found = _ranked((_feature(by_feature[key], bins) for key, bins in by_bin[metric].items()), change)
         yield from found
         yield {"kind": "other", "contribution": end - start - sum(part["contribution"] for part in found)}
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pape.monitoring.output.findings import Findings
 from pape.monitoring.output.points import Point
 from pape.monitoring.output.series import Series
+from pape.monitoring.output.verdict import Findings
 
 VERSION = 1
 """Raised when a key is removed or changes its meaning, and not when one is added."""

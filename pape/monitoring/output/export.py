@@ -10,8 +10,8 @@ from pape.base.atomic import atomic_path
 from pape.base.spreadsheet import csv_text
 from pape.errors import InputError
 from pape.monitoring.output.events import summary_json
-from pape.monitoring.output.findings import Findings
 from pape.monitoring.output.prometheus import prometheus_text
+from pape.monitoring.output.verdict import Findings
 from pape.monitoring.summary import Summary
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".parquet")
@@ -38,7 +38,7 @@ def write_outputs(table: pd.DataFrame, paths: Sequence[Path], summary: Summary |
 def _content(table: pd.DataFrame, path: Path, summary: Summary | None) -> str | bytes:
     match path.suffix.lower():
         case ".html" if summary:
-            from pape.monitoring.output.page import render_report
+            from pape.monitoring.output.web_page import render_report
 
             return render_report(table, summary)
         case ".prom" if summary:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pape.monitoring.output.phrases import STATES, between, number, probability
 from pape.monitoring.output.places import Places
-from pape.monitoring.output.wording import STATES, between, number, probability
 from pape.monitoring.summary import Summary
 from pape.tracking.limits import FEWEST_ROWS
 

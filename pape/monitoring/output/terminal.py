@@ -9,10 +9,10 @@ from rich.table import Table
 from rich.text import Text
 
 from pape.monitoring.explanation import Explanation
-from pape.monitoring.output.findings import Findings, describe_source
+from pape.monitoring.output.phrases import count, number
 from pape.monitoring.output.points import text_table
 from pape.monitoring.output.series import Series
-from pape.monitoring.output.wording import count, number
+from pape.monitoring.output.verdict import Findings, describe_source
 from pape.monitoring.summary import Summary
 
 MOST_ROWS = 30

@@ -8,11 +8,11 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup, escape
 
-from pape.monitoring.output import wording
+from pape.monitoring.output import phrases
 from pape.monitoring.output.chart import draw_chart
-from pape.monitoring.output.findings import Findings, describe_source
 from pape.monitoring.output.points import limits, readout, text_table
 from pape.monitoring.output.series import Series
+from pape.monitoring.output.verdict import Findings, describe_source
 from pape.monitoring.summary import Summary
 from pape.tracking.limits import FEWEST_ROWS
 
@@ -32,9 +32,9 @@ def render_report(table: pd.DataFrame, summary: Summary) -> str:
         lstrip_blocks=True,
     )
     filters: list[Callable] = [
-        wording.number,
-        wording.between,
-        wording.count,
+        phrases.number,
+        phrases.between,
+        phrases.count,
         describe_source,
         limits,
         readout,
@@ -49,7 +49,7 @@ def render_report(table: pd.DataFrame, summary: Summary) -> str:
         places=findings.places,
         segmented="segment" in table,
         panels={series: _panel(series, MOST_POINTS // max(6, len(drawn))) for series in drawn},
-        states=wording.STATES,
+        states=phrases.STATES,
         fewest_rows=FEWEST_ROWS,
         zip=zip,
     )

@@ -6,8 +6,8 @@ from made_up_estimates import estimates, series
 
 from pape.base.notices import NoticeKind
 from pape.monitoring.output import terminal
-from pape.monitoring.output.findings import Findings
-from pape.monitoring.output.wording import number
+from pape.monitoring.output.phrases import number
+from pape.monitoring.output.verdict import Findings
 
 OK, LOW, NAN = 0.85, 0.7, np.nan
 

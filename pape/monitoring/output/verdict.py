@@ -8,10 +8,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from pape.monitoring.concept import NOTABLE_OUTSIDE_SUPPORT, ConceptShift
+from pape.monitoring.output.phrases import STATES, count, listed, number, shared_format
 from pape.monitoring.output.places import Places, in_segments, time_format
 from pape.monitoring.output.points import Point, describe_worst
 from pape.monitoring.output.series import Episode, Series, split_series
-from pape.monitoring.output.wording import STATES, count, listed, number, shared_format
 from pape.monitoring.summary import Source, Summary
 
 
