@@ -1,5 +1,6 @@
 """Numbers, lists and states as people read them."""
 
+import math
 from collections.abc import Iterable
 
 import pandas as pd
@@ -25,7 +26,9 @@ def number(value: float) -> str:
 
 
 def between(lower: float, upper: float) -> str:
-    return "" if pd.isna(lower) else "exact" if lower == upper else f"{number(lower)} to {number(upper)}"
+    if pd.isna(lower):
+        return ""
+    return "exact" if math.isclose(lower, upper, rel_tol=1e-6) else f"{number(lower)} to {number(upper)}"
 
 
 def probability(value: float) -> str:
