@@ -54,7 +54,8 @@ def update_costs(folder: Path, periods: int) -> tuple[float, float]:
     return statistics.median(commands), statistics.median(calls)
 
 
-def memory(folder: Path, rows: int, days: int = 200) -> None:
+def memory(folder: Path, rows: int) -> None:
+    days = max(1, rows // 50_000)
     start(folder)
     with pq.ParquetWriter(file := folder / "rows.parquet", pa.table(day(0)).schema) as writer:
         for number in range(days):

@@ -21,7 +21,7 @@ def init(arguments: Namespace) -> int:
         labels_mature_after=arguments.labels_mature_after,
         **vars(build_monitor(arguments)),
     )
-    terminal.print_lines([*history.notes])
+    terminal.print_lines(history.notes, most=100)
     terminal.print_lines([f"Started {history.path}. Add rows and labels with pape update."])
     return 0
 
@@ -29,7 +29,7 @@ def init(arguments: Namespace) -> int:
 def update(arguments: Namespace) -> int:
     check_outputs(arguments.output, REPORT_SUFFIXES, [*arguments.rows, *(arguments.labels or [])])
     done = History(arguments.history).update(
-        arguments.rows or None,
+        arguments.rows,
         arguments.labels,
         labels_mature_after=arguments.labels_mature_after,
         date_format=arguments.date_format,

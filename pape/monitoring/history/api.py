@@ -28,11 +28,13 @@ from pape.monitoring.history.explaining import explain_chunks
 from pape.monitoring.history.new_labels import NewLabels
 from pape.monitoring.history.new_rows import NewRows, unused_in_reference
 from pape.monitoring.history.revision import revise
-from pape.monitoring.history.store import MONITOR, REFERENCE, Store, transaction
+from pape.monitoring.history.store import DATABASE, MONITOR, REFERENCE, Store, transaction
 from pape.monitoring.methods import method_key, method_needs
 from pape.monitoring.notices import MISSING_PERIODS, NEW_CLASSES
 from pape.monitoring.output.export import write_outputs
+from pape.tables.sources import files_of
 from pape.tracking.chunks import Chunking
+from pape.tracking.tracker import EVIDENCE_VERSION
 
 RECENT_PERIODS = 60
 Paths = str | os.PathLike | Sequence[str | os.PathLike]
@@ -94,6 +96,8 @@ class History:
         if not (id and timestamp and Chunking(period=period).period):
             raise InputError("A history needs --id, --timestamp and --period (id=, timestamp=, period=).")
         require_writable(folder, folder=True)
+        if (folder / MONITOR).exists() and not (folder / DATABASE).exists():
+            raise InputError(f"A history in {folder} would overwrite its {MONITOR}. Name another folder.")
         monitor = Monitor(label, score, id=id, timestamp=timestamp, method=method, **settings).fit(reference)
         unused = unused_in_reference(reference, monitor)
         folder.mkdir(parents=True, exist_ok=True)
@@ -108,8 +112,8 @@ class History:
 
     @property
     def notes(self) -> list[str]:
-        """How the reference's columns are used, and its faults."""
-        return self._monitor.notes_
+        """How the reference's columns are used, and its faults. Some show only in training, which this starts."""
+        return [*self._monitor.notes_, *self._assessor.training_notes()]
 
     def update(
         self,
@@ -149,7 +153,7 @@ class History:
         """The ids of at most `budget` unlabelled rows of `period`, the latest by default, that are worth labelling."""
         if not isinstance(budget, Integral) or budget < 1:
             raise InputError(f"The budget must be a whole number of at least 1, not {budget!r}.")
-        with self._current(tracking=True) as store:
+        with self._current(write=True) as store:
             seed = None if self._uses_labels else self._monitor.random_state
             chunks = self._chunks(store, period, "period DESC")
             ids = choose_ids(store, self._assessor, chunks, int(budget), seed)
@@ -172,7 +176,7 @@ class History:
         for name in (names := _listed(metrics) or list(known)):
             if fold(name) not in known:
                 raise InputError(f"The history has no metric {name!r}. {suggestion(name, list(known))}")
-        with self._current(tracking=True) as store:
+        with self._current() as store:
             chunks, chosen = (
                 self._chunks(store, period, "filling, period DESC"),
                 [known[fold(n)] for n in names],
@@ -204,10 +208,12 @@ class History:
         return method_needs(method_key(self._monitor.method)).labels
 
     @contextmanager
-    def _current(self, tracking: bool = False) -> Iterator[Store]:
-        """For `tracking`, what another release stored for the tracker is first made again."""
-        with transaction(self.path, write=tracking) as store:
-            if tracking:
+    def _current(self, write: bool = False) -> Iterator[Store]:
+        """What another release stored for the tracker is first made again."""
+        with transaction(self.path) as store:
+            is_outdated = store.setting("evidence_version") != EVIDENCE_VERSION
+        with transaction(self.path, write=write or is_outdated) as store:
+            if is_outdated:
                 self._revise(store)
             if store.now() is None:
                 raise InputError(f"{self.path} has no rows yet. Add them with pape update (History.update).")
@@ -219,8 +225,9 @@ class History:
             NewLabels(store, self._monitor.schema_),
         )
         new_classes = store.setting("new_classes") or []
-        found = [] if rows is None else new_rows.add(rows, new_classes)
-        found += [] if labels is None else new_labels.add(labels, new_classes)
+        rows, labels = _sources(rows), _sources(labels)
+        found = new_rows.add(rows, new_classes) if rows else []
+        found += new_labels.add(labels, new_classes)
         if new_classes and store.set(new_classes=new_classes):
             found.append(NEW_CLASSES(classes=quoted(new_classes)))
         faults.record(store, found)
@@ -246,6 +253,17 @@ def _write(store: Store, estimates: Estimates, output: Paths) -> None:
             reading.with_first_estimates(estimates, reading.read_revisions(store)), fuller, estimates.summary
         )
     write_outputs(estimates, [path for path in paths if path not in fuller], estimates.summary)
+
+
+def _sources(given: Any) -> list[Any]:
+    """An empty folder is a quiet day, not a mistake."""
+    sources = [] if given is None else given if isinstance(given, list | tuple) else [given]
+    return [source for source in sources if not _is_empty_folder(source)]
+
+
+def _is_empty_folder(source: Any) -> bool:
+    is_folder = isinstance(source, str | os.PathLike) and os.path.isdir(source)  # noqa: PTH112 - a query may be long
+    return is_folder and not files_of(source)
 
 
 def _listed(items: Any) -> list[Any]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pape.monitoring.assessor import Assessor
 from pape.monitoring.history.chunks import labelled_rows, mark_stale, tracker_at
-from pape.monitoring.history.store import Store, listed
+from pape.monitoring.history.store import Store
 
 
 def choose_ids(
@@ -27,7 +27,7 @@ def choose_ids(
                 places = np.random.default_rng([seed, len(rows)]).permutation(len(rows))
             chosen += rows["id"].iloc[places][rows["label"].iloc[places].isna()][:share].tolist()
     ids = pd.Series(list(dict.fromkeys(chosen)), dtype=str)
-    store.all("INSERT OR IGNORE INTO audited SELECT value FROM json_each(?)", listed(ids))
+    store.insert("OR IGNORE INTO audited (id)", ids.to_frame())
     if store.setting("maturity"):
         mark_stale(store, ids)
     return ids

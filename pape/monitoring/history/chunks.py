@@ -6,21 +6,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pape.estimators.result import Result
 from pape.monitoring.assessor import Assessor
 from pape.monitoring.history.store import AMONG, Store, listed, microseconds, unpacked
 from pape.tracking.replay import LABELS_AT_HAND, replay
 from pape.tracking.tracker import HINDSIGHT
 
+_MOST_OF_AN_AUDIT = 0.9
+
 
 def labelled_rows(store: Store, chunk: Row) -> pd.DataFrame:
-    """A table of labels overrules the rows' own. An immature label is withheld until its `due` time."""
+    """A table of labels overrules the rows' own. An immature label is withheld until its `due` time.
+
+    A chosen row's is not, once its audit is back. Before that, it may have come one class first like the rest.
+    """
     rows = store.read_rows(chunk["chunk"])
     labels = stored_labels(store, rows["id"]).fillna(rows["label"])
     due = microseconds(rows["instant"]) + (store.setting("maturity") or 0)
     withheld = labels.notna() & (due > store.now())
-    withheld &= ~rows["id"].isin(
-        store.column(f"SELECT id FROM audited WHERE id {AMONG}", listed(rows["id"][withheld]))
-    )
+    if withheld.any():
+        audited = store.frame(f"SELECT * FROM audited WHERE id {AMONG}", listed(rows["id"]))
+        is_back = labels[rows["id"].isin(audited["id"])].notna().mean() >= _MOST_OF_AN_AUDIT
+        withheld &= ~rows["id"].isin(audited["id"] if is_back else audited["id"][audited["answered"] == 1])
     return rows.assign(label=labels.mask(withheld), due=np.where(withheld, due, np.nan))
 
 
@@ -36,26 +43,31 @@ def mark_stale(store: Store, ids: pd.Series) -> None:
     )
 
 
-def method_before(store: Store, assessor: Assessor, chunk: Row) -> tuple[Any, int]:
-    """The method as it stood just before the chunk, and the number that it will give the chunk."""
-    method = assessor.method(chunk["segment"] or None)
-    previous = _neighbours(store, chunk, "period < ? ORDER BY period DESC LIMIT 1")
-    if not previous or previous[0]["state"] is None:
-        return method, 0
-    method = method.resumed(unpacked(previous[0]["state"]))
-    method.add_evidence(unpacked(previous[0]["evidence"]))
-    return method, 1
-
-
 def tracker_at(store: Store, assessor: Assessor, chunk: Row, rows: pd.DataFrame) -> tuple[Any, int]:
-    """A tracker that knows all that the chunk's estimate rests on, and the chunk's number in it."""
-    tracker, number = method_before(store, assessor, chunk)
+    """A tracker that holds this chunk's rows, and only the evidence of others; and the chunk's number in it."""
+    tracker = assessor.method(chunk["segment"] or None)
+    if previous := _neighbours(store, chunk, "period < ? ORDER BY period DESC LIMIT 1"):
+        tracker = tracker.resumed(unpacked(previous[0]["state"]))
+        tracker.add_evidence(unpacked(previous[0]["evidence"]))
     next(replay(tracker, [assessor.chunk(rows)], LABELS_AT_HAND))
     for later in _neighbours(store, chunk, f"period > ? ORDER BY period LIMIT {HINDSIGHT}"):
         tracker.add_evidence(unpacked(later["evidence"]))
-    return tracker, number
+    return tracker, len(previous)
+
+
+def evidence_of(assessor: Assessor, chunk: Row, rows: pd.DataFrame) -> np.ndarray | None:
+    if not rows["label"].count():
+        return None
+    tracker = assessor.method(chunk["segment"] or None)
+    next(replay(tracker, [assessor.chunk(rows)], LABELS_AT_HAND))
+    return tracker.evidence(0)
+
+
+def label_free_result(assessor: Assessor, chunk: Row, rows: pd.DataFrame) -> Result:
+    _, estimate = next(replay(assessor.method(chunk["segment"] or None), [assessor.chunk(rows)]))
+    return estimate()
 
 
 def _neighbours(store: Store, chunk: Row, which: str) -> list[Row]:
-    query = f"SELECT state, evidence FROM chunks JOIN assessments USING (chunk) WHERE segment = ? AND {which}"
+    query = f"SELECT state, evidence FROM chunks JOIN tracking USING (chunk) WHERE segment = ? AND {which}"
     return store.all(query, chunk["segment"], chunk["period"])

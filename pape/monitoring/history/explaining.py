@@ -10,7 +10,7 @@ from pape.metrics.definitions import Metric
 from pape.metrics.rows import widened
 from pape.monitoring.api import Monitor
 from pape.monitoring.explanation import Explanation, Sample, explain
-from pape.monitoring.history.chunks import labelled_rows, tracker_at
+from pape.monitoring.history.chunks import label_free_result, labelled_rows, tracker_at
 from pape.monitoring.history.store import EXTRA, REFERENCE, Store
 from pape.monitoring.methods import method_key, method_needs
 from pape.tables.schema import Schema
@@ -27,8 +27,7 @@ def explain_chunks(
     frames, expected, informed, bounds = [], [], [], None
     for chunk in chunks:
         rows = labelled_rows(store, chunk)
-        given = assessor.chunk(rows)
-        frames.append(rows.assign(label=given.labels))
+        frames.append(rows.assign(label=assessor.chunk(rows).labels))
         if method_needs(method_key(monitor.method)).labels:
             tracker, number = tracker_at(store, assessor, chunk, rows)
             expected.append(tracker.forecast(number, labels=False).expected)
@@ -38,10 +37,7 @@ def explain_chunks(
                     name: (change.lower, change.upper) for name, change in tracker.explain(number).items()
                 }
         else:
-            result = assessor.method(chunk["segment"] or None).estimate(
-                given.X, given.scores, given.predictions
-            )
-            expected.append(result.forecast.expected)
+            expected.append(label_free_result(assessor, chunk, rows).forecast.expected)
     reference = monitor.reference_.rows.reset_index(drop=True).join(store.read_rows(REFERENCE))
     width = max((terms.shape[1] for terms in informed), default=0)
     return explain(

@@ -28,12 +28,13 @@ class NewLabels:
         self._store, self._schema, self._unmatched = store, schema, Tally(UNMATCHED_LABELS)
         self.labels = 0
 
-    def add(self, source: Any, new_classes: list[str]) -> list[Notice]:
+    def add(self, sources: list[Any], new_classes: list[str]) -> list[Notice]:
         """Return the faults of the new labels."""
-        for table, name in _tables(source):
+        for table, name in _tables(sources):
             labels = read_label_table(table, self._schema, new_classes)
             labels = labels.assign(id=self._unguarded(labels["id"])).sort_values("id")
             if len(labels) and self._is_news(labels, name):
+                self._note_audit(labels["id"])
                 for start in range(0, len(labels), _AT_ONCE):
                     self._add(labels[start : start + _AT_ONCE])
         return self._unmatched.notices()
@@ -45,6 +46,15 @@ class NewLabels:
         return bool(
             self._store.execute("INSERT OR IGNORE INTO label_tables VALUES (?, ?)", (digest, name)).rowcount
         )
+
+    def _note_audit(self, ids: pd.Series) -> None:
+        """A table that holds only chosen rows is an audit's answer."""
+        store = self._store
+        if len(ids) <= store.one("SELECT count(*) FROM audited") and len(ids) == store.one(
+            f"SELECT count(*) FROM audited WHERE id {AMONG}", listed(ids)
+        ):
+            store.all(f"UPDATE audited SET answered = 1 WHERE id {AMONG}", listed(ids))
+            mark_stale(store, ids)
 
     def _add(self, labels: pd.DataFrame) -> None:
         store = self._store
@@ -64,9 +74,9 @@ class NewLabels:
         return ids.replace({guarded(name): name for name in audited})
 
 
-def _tables(source: Any) -> Iterator[tuple[Any, str | None]]:
+def _tables(sources: list[Any]) -> Iterator[tuple[Any, str | None]]:
     """Each with its name, if it has one. Files come one by one, so that a later one may correct an earlier."""
-    for item in source if isinstance(source, list | tuple) else [source]:
+    for item in sources:
         if Address.parse(item):
             yield item, describe(item)
         elif isinstance(item, str | os.PathLike) and (files := files_of(item)):

@@ -81,7 +81,8 @@ def _by_date(store: Store, chunking: Chunking, text: str) -> list[Row]:
         start, own = span.start_time, pd.Period(span.start_time, chunking.frequency)
     except (ValueError, AttributeError):
         return []
-    if own.end_time >= span.end_time:
-        return store.all("SELECT * FROM chunks WHERE name LIKE ?", f"{own}%")
+    named = own if own.end_time >= span.end_time else span
+    if found := store.all("SELECT * FROM chunks WHERE name LIKE ?", f"{named}%"):
+        return found
     ends = microseconds([start, span.end_time.floor("us")]).tolist()
-    return store.all("SELECT * FROM chunks WHERE period BETWEEN ? AND ?", *ends)
+    return store.all("SELECT * FROM chunks WHERE period BETWEEN ? AND ?", *ends) if named is span else []

@@ -1,7 +1,7 @@
 """Estimating again the chunks that are stale, and those whose estimates rest on them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from sqlite3 import Row
 from typing import Any
@@ -12,12 +12,11 @@ import pandas as pd
 from pape.base.notices import NoticeKind
 from pape.monitoring.assessment import Assessment
 from pape.monitoring.assessor import Assessor
-from pape.monitoring.history.chunks import labelled_rows, method_before
+from pape.monitoring.history.chunks import evidence_of, label_free_result, labelled_rows, tracker_at
 from pape.monitoring.history.clock import reaches_its_end
 from pape.monitoring.history.store import Store, packed
 from pape.monitoring.progress import track
 from pape.tracking.chunks import Chunking
-from pape.tracking.replay import LABELS_AT_HAND, replay
 from pape.tracking.tracker import EVIDENCE_VERSION, HINDSIGHT
 
 IMMATURE_LABELS = NoticeKind(
@@ -29,15 +28,32 @@ _ON_RECORD = ["rows", "labelled_rows", "estimate", "lower", "upper"]
 def revise(store: Store, assessor: Assessor, chunking: Chunking, uses_labels: bool) -> list[str]:
     """Return the periods whose estimates have changed."""
     _mark_what_time_changed(store, chunking)
-    made_at, changed = datetime.now(UTC).isoformat(timespec="seconds"), set()
-    segments = store.column("SELECT DISTINCT segment FROM chunks WHERE stale ORDER BY 1")
-    runs = [_to_estimate(store, segment, uses_labels) for segment in segments]
-    steps = (step for run in runs if run for step in _estimate(store, assessor, run, uses_labels))
-    for chunk, rows, assessment, memory in track(steps, "Estimating", "period", sum(map(len, runs))):
+    made_at, changed = datetime.now(UTC).isoformat(timespec="seconds"), dict[str, None]()
+    if uses_labels:
+        _renew_evidence(store, assessor)
+    for emptied in store.column("SELECT chunk FROM chunks WHERE NOT size"):
+        for table in ("chunks", "contents", "assessments", "tracking"):
+            store.all(f"DELETE FROM {table} WHERE chunk = ?", emptied)
+    for chunk in _stale(store, "Estimating"):
+        rows, forecast = labelled_rows(store, chunk), None
+        if uses_labels:
+            tracker, number = tracker_at(store, assessor, chunk, rows)
+            result, forecast = tracker.estimate(number), tracker.forecast(number, labels=False)
+            store.all(
+                "UPDATE tracking SET state = ? WHERE chunk = ?", packed(tracker.state(number)), chunk["chunk"]
+            )
+        else:
+            result = label_free_result(assessor, chunk, rows)
+        assessment = assessor.assess(rows, result, forecast, complete=not chunk["filling"])
         if _put_on_record(store, chunk, assessment, made_at):
-            changed.add((chunk["period"], chunk["name"]))
-        _save(store, chunk, rows, assessment, memory)
-    return [name for _, name in sorted(changed)]
+            changed[chunk["name"]] = None
+        _save(store, chunk, rows, assessment)
+    return list(changed)
+
+
+def _stale(store: Store, activity: str) -> Iterable[Row]:
+    chunks = store.all("SELECT * FROM chunks WHERE stale ORDER BY period, segment")
+    return track(chunks, activity, "period", len(chunks))
 
 
 def _mark_what_time_changed(store: Store, chunking: Chunking) -> None:
@@ -54,40 +70,25 @@ def _mark_what_time_changed(store: Store, chunking: Chunking) -> None:
         )
 
 
-def _to_estimate(store: Store, segment: str, uses_labels: bool) -> list[Row]:
-    first = store.one("SELECT min(period) FROM chunks WHERE segment = ? AND stale", segment)
-    since = "SELECT * FROM chunks WHERE segment = ? AND period >= ? AND (stale OR ?) ORDER BY period"
-    chunks = store.all(since, segment, first, uses_labels)
-    # Only labels revise earlier chunks, and most updates bring new rows without any.
-    if uses_labels and any(
-        not (chunk["stale"] and chunk["size"])
-        or chunk["labelled"]
-        or labelled_rows(store, chunk)["label"].count()
-        for chunk in chunks
-    ):
-        before = (
-            f"SELECT * FROM chunks WHERE segment = ? AND period < ? ORDER BY period DESC LIMIT {HINDSIGHT}"
+def _renew_evidence(store: Store, assessor: Assessor) -> None:
+    """New evidence, or a change in the sequence of chunks, bears on a few chunks before it and on all after."""
+    earliest: dict[str, int] = {}
+    for chunk in _stale(store, "Weighing labels"):
+        number, segment, period = chunk["chunk"], chunk["segment"], chunk["period"]
+        evidence = (
+            packed(evidence_of(assessor, chunk, labelled_rows(store, chunk))) if chunk["size"] else None
         )
-        chunks = [*reversed(store.all(before, segment, first)), *chunks]
-    for emptied in store.column("SELECT chunk FROM chunks WHERE segment = ? AND NOT size", segment):
-        for table in ("chunks", "contents", "assessments"):
-            store.all(f"DELETE FROM {table} WHERE chunk = ?", emptied)
-    return [chunk for chunk in chunks if chunk["size"]]
-
-
-def _estimate(
-    store: Store, assessor: Assessor, chunks: list[Row], uses_labels: bool
-) -> Iterator[tuple[Row, pd.DataFrame, Assessment, tuple[Any, Any]]]:
-    method, first = method_before(store, assessor, chunks[0])
-    frames = (labelled_rows(store, chunk) for chunk in chunks)
-    steps = replay(method, map(assessor.chunk, frames), LABELS_AT_HAND, hindsight=HINDSIGHT)
-    for number, (chunk, (given, estimate)) in enumerate(zip(chunks, steps, strict=True), first):
-        forecast = method.forecast(number, labels=False) if uses_labels else None
-        assessment = assessor.assess(given.source, estimate(), forecast, complete=not chunk["filling"])
-        memory = (method.state(number), method.evidence(number)) if uses_labels else (None, None)
-        yield chunk, given.source, assessment, memory
-        if uses_labels:
-            method.forget(number)
+        known_later = "SELECT 1 FROM chunks WHERE segment = ? AND period > ? AND status IS NOT NULL LIMIT 1"
+        reorders = not (chunk["status"] and chunk["size"]) and store.one(known_later, segment, period)
+        if reorders or evidence != store.one("SELECT evidence FROM tracking WHERE chunk = ?", number):
+            earliest.setdefault(segment, period)
+        store.all("REPLACE INTO tracking (chunk, evidence) VALUES (?, ?)", number, evidence)
+    for segment, period in earliest.items():
+        before = (
+            f"SELECT period FROM chunks WHERE segment = ? AND period < ? ORDER BY 1 DESC LIMIT {HINDSIGHT}"
+        )
+        first = min(store.column(before, segment, period), default=period)
+        store.all("UPDATE chunks SET stale = 1 WHERE segment = ? AND period >= ?", segment, first)
 
 
 def _put_on_record(store: Store, chunk: Row, assessment: Assessment, made_at: str) -> bool:
@@ -109,13 +110,11 @@ def _put_on_record(store: Store, chunk: Row, assessment: Assessment, made_at: st
     return True
 
 
-def _save(
-    store: Store, chunk: Row, rows: pd.DataFrame, assessment: Assessment, memory: tuple[Any, Any]
-) -> None:
+def _save(store: Store, chunk: Row, rows: pd.DataFrame, assessment: Assessment) -> None:
     if withheld := int(rows["due"].count()):
         assessment.notices.append(IMMATURE_LABELS(count=withheld))
     text = json.dumps(assessment.to_json(), default=np.generic.item)
-    store.all("REPLACE INTO assessments VALUES (?, ?, ?, ?)", chunk["chunk"], text, *map(packed, memory))
+    store.all("REPLACE INTO assessments VALUES (?, ?)", chunk["chunk"], text)
     store.all(
         "UPDATE chunks SET stale = 0, status = ?, labelled = ?, next_label_due = ? WHERE chunk = ?",
         assessment.status,

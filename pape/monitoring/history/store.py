@@ -3,9 +3,11 @@
 import errno
 import io
 import json
+import logging
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -31,13 +33,14 @@ CREATE TABLE chunks (
 );
 CREATE INDEX chunks_by_period ON chunks (period);
 CREATE TABLE contents (chunk INTEGER PRIMARY KEY, parquet BLOB);
-CREATE TABLE assessments (chunk INTEGER PRIMARY KEY, assessment TEXT, state BLOB, evidence BLOB);
+CREATE TABLE assessments (chunk INTEGER PRIMARY KEY, assessment TEXT);
+CREATE TABLE tracking (chunk INTEGER PRIMARY KEY, evidence BLOB, state BLOB);
 CREATE TABLE seen (
     id TEXT, instant INTEGER, digest INTEGER, chunk INTEGER, PRIMARY KEY (id, instant, digest)
 ) WITHOUT ROWID;
 CREATE TABLE labels (id TEXT PRIMARY KEY, label REAL) WITHOUT ROWID;
 CREATE TABLE unmatched (id TEXT PRIMARY KEY) WITHOUT ROWID;
-CREATE TABLE audited (id TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE audited (id TEXT PRIMARY KEY, answered INTEGER DEFAULT 0) WITHOUT ROWID;
 CREATE TABLE label_tables (digest TEXT PRIMARY KEY, source TEXT);
 CREATE TABLE revisions (
     chunk INTEGER, made_at TEXT, metric TEXT, rows INTEGER, labelled_rows INTEGER,
@@ -132,15 +135,18 @@ def transaction(folder: Path, *, write: bool = False, create: bool = False) -> I
 
 
 def _begin(store: Store, write: bool) -> tuple[int, int]:
+    attempts = count()
     while True:  # In short waits, since SQLite's own cannot be interrupted.
         try:
-            store.execute("PRAGMA cache_size = -100000")
+            store.execute("PRAGMA cache_size = -65536")
             store.execute("BEGIN EXCLUSIVE" if write else "BEGIN")
             return store.one("PRAGMA application_id"), store.one("PRAGMA user_version")
         except sqlite3.OperationalError as error:
             if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
                 raise
             store.rollback()
+            if next(attempts) == 4:
+                logging.getLogger("pape").warning("Waiting for another command to finish with the history.")
 
 
 def _check_version(folder: Path, application: int, version: int, create: bool) -> None:

@@ -130,7 +130,10 @@ def test_labels_that_come_one_class_first_wait_until_they_are_mature(tmp_path):
     history.update(unlabelled(rows[:700]), labels_of(rows[:700].query("label == 1 or index % 5 == 0")))
     assert by_period(history, "labelled_rows") == [0, 0]
     chosen = history.choose(20).merge(labels_of(rows))
-    history.update(labels=chosen)
+    assert by_period(history, "labelled_rows") == [0, 0]  # The chosen rows' early labels are no fair sample.
+    history.update(labels=chosen[:5])
+    assert by_period(history, "labelled_rows") == [0, 5]
+    history.update(labels=pd.concat([chosen, labels_of(rows[:3])]))
     assert by_period(history, "labelled_rows") == [0, 20]
     history.update(unlabelled(rows[700:1_200]), labels_of(rows[:700]))
     assert by_period(history, "labelled_rows")[0] == 350

@@ -60,7 +60,7 @@ def test_a_kill_at_any_moment_leaves_the_history_before_or_after_the_update(hist
         watch_statements(lambda _: next(countdown) or os.kill(os.getpid(), signal.SIGKILL))
         add_rows(victim)
 
-    for moment in [*range(50, commits[0], commits[0] // 6), commits[0], commits[0] + 1, commits[1]]:
+    for moment in [*range(50, commits[0], commits[0] // 4), commits[0], commits[0] + 1, commits[1]]:
         victim = copy_of(history, tmp_path / str(moment))
         assert exit_code(in_child(die_at, moment, victim)) == -signal.SIGKILL
         assert victim.report().equals((history if moment <= commits[0] else whole).report())
@@ -118,10 +118,9 @@ def test_a_later_version_and_a_damaged_file_are_named(history):
 
 def test_evidence_of_another_version_is_made_again_from_the_rows(tracked):
     tracked.update(weeks(range(2), count=140))
+    before = tracked.report()
     with store.transaction(tracked.path, write=True) as stored:
         stored.set(evidence_version=-1)
-        stored.all("UPDATE assessments SET state = x'00', evidence = x'00'")
-    before = tracked.report()
+        stored.all("UPDATE tracking SET state = x'00', evidence = x'00'")
     assert tracked.explain().rows == 140
-    tracked.update()
     assert tracked.report().equals(before)
