@@ -56,8 +56,6 @@ def tracker_at(store: Store, assessor: Assessor, chunk: Row, rows: pd.DataFrame)
 
 
 def evidence_of(assessor: Assessor, chunk: Row, rows: pd.DataFrame) -> np.ndarray | None:
-    if not rows["label"].count():
-        return None
     tracker = assessor.method(chunk["segment"] or None)
     next(replay(tracker, [assessor.chunk(rows)], LABELS_AT_HAND))
     return tracker.evidence(0)

@@ -30,18 +30,17 @@ def revise(store: Store, assessor: Assessor, chunking: Chunking, uses_labels: bo
     _mark_what_time_changed(store, chunking)
     made_at, changed = datetime.now(UTC).isoformat(timespec="seconds"), dict[str, None]()
     if uses_labels:
-        _renew_evidence(store, assessor)
+        _spread_staleness(store, assessor)
     for emptied in store.column("SELECT chunk FROM chunks WHERE NOT size"):
         for table in ("chunks", "contents", "assessments", "tracking"):
             store.all(f"DELETE FROM {table} WHERE chunk = ?", emptied)
-    for chunk in _stale(store, "Estimating"):
+    for chunk in _stale(store, "Estimating", "period"):
         rows, forecast = labelled_rows(store, chunk), None
         if uses_labels:
             tracker, number = tracker_at(store, assessor, chunk, rows)
             result, forecast = tracker.estimate(number), tracker.forecast(number, labels=False)
-            store.all(
-                "UPDATE tracking SET state = ? WHERE chunk = ?", packed(tracker.state(number)), chunk["chunk"]
-            )
+            memory = packed(tracker.evidence(number)), packed(tracker.state(number))
+            store.all("REPLACE INTO tracking VALUES (?, ?, ?)", chunk["chunk"], *memory)
         else:
             result = label_free_result(assessor, chunk, rows)
         assessment = assessor.assess(rows, result, forecast, complete=not chunk["filling"])
@@ -51,8 +50,8 @@ def revise(store: Store, assessor: Assessor, chunking: Chunking, uses_labels: bo
     return list(changed)
 
 
-def _stale(store: Store, activity: str) -> Iterable[Row]:
-    chunks = store.all("SELECT * FROM chunks WHERE stale ORDER BY period, segment")
+def _stale(store: Store, activity: str, order: str) -> Iterable[Row]:
+    chunks = store.all(f"SELECT * FROM chunks WHERE stale ORDER BY {order}, segment")
     return track(chunks, activity, "period", len(chunks))
 
 
@@ -70,24 +69,30 @@ def _mark_what_time_changed(store: Store, chunking: Chunking) -> None:
         )
 
 
-def _renew_evidence(store: Store, assessor: Assessor) -> None:
-    """New evidence, or a change in the sequence of chunks, bears on a few chunks before it and on all after."""
+def _spread_staleness(store: Store, assessor: Assessor) -> None:
+    """A change bears on all later chunks. Labels in or after its chunk carry it to a few earlier ones too."""
     earliest: dict[str, int] = {}
-    for chunk in _stale(store, "Weighing labels"):
-        number, segment, period = chunk["chunk"], chunk["segment"], chunk["period"]
-        evidence = (
-            packed(evidence_of(assessor, chunk, labelled_rows(store, chunk))) if chunk["size"] else None
-        )
-        known_later = "SELECT 1 FROM chunks WHERE segment = ? AND period > ? AND status IS NOT NULL LIMIT 1"
-        reorders = not (chunk["status"] and chunk["size"]) and store.one(known_later, segment, period)
-        if reorders or evidence != store.one("SELECT evidence FROM tracking WHERE chunk = ?", number):
-            earliest.setdefault(segment, period)
-        store.all("REPLACE INTO tracking (chunk, evidence) VALUES (?, ?)", number, evidence)
-    for segment, period in earliest.items():
-        before = (
-            f"SELECT period FROM chunks WHERE segment = ? AND period < ? ORDER BY 1 DESC LIMIT {HINDSIGHT}"
-        )
-        first = min(store.column(before, segment, period), default=period)
+    labelled: set[str] = set()
+    for chunk in _stale(store, "Weighing labels", "period DESC"):
+        number, segment, first = chunk["chunk"], chunk["segment"], chunk["period"]
+        rows = labelled_rows(store, chunk) if chunk["size"] else None
+        had_labels = "SELECT 1 FROM chunks WHERE segment = ? AND period >= ? AND labelled LIMIT 1"
+        if (rows is not None and rows["label"].count()) or store.one(had_labels, segment, first):
+            labelled.add(segment)
+        if segment in labelled:
+            if rows is not None:
+                evidence = packed(evidence_of(assessor, chunk, rows))
+                if chunk["status"] and evidence == store.one(
+                    "SELECT evidence FROM tracking WHERE chunk = ?", number
+                ):
+                    continue
+                store.all("REPLACE INTO tracking (chunk, evidence) VALUES (?, ?)", number, evidence)
+            before = (
+                "SELECT period FROM chunks WHERE segment = ? AND period < ? AND size ORDER BY 1 DESC LIMIT ?"
+            )
+            first = min(store.column(before, segment, first, HINDSIGHT), default=first)
+        earliest[segment] = first
+    for segment, first in earliest.items():
         store.all("UPDATE chunks SET stale = 1 WHERE segment = ? AND period >= ?", segment, first)
 
 
