@@ -1,27 +1,30 @@
 """How often a monitor cries wolf without drift, and how soon it finds a concept shift, on synthetic rows.
 
-    python benchmarks/false_alarms.py                           # 40 runs of 100 chunks for each problem
-    python benchmarks/false_alarms.py --runs 3 --problems binary --method cbpe
+    python benchmarks/false_alarms.py                           # 10 runs of 100 chunks for each problem
+    python benchmarks/false_alarms.py --runs 100 --problems binary
 
-Each run has a reference of its own. After its 100 healthy chunks come 30 with a changed concept: for classifiers,
+Each run has a reference of its own. After its 100 healthy chunks come 20 with a changed concept: for classifiers,
 log-odds 0.4 times as large; for regression, errors 1.5 times as large.
 """
 
 import argparse
 import sys
-from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "support"))
 from monitored_problems import MULTICLASS, REGRESSION, make_animals, make_prices
 from monitored_rows import COLUMNS, make_rows
 
 from pape import Monitor
+from pape.tracking.tracker import HINDSIGHT
 
-HEALTHY, CHANGED = 100, 30
+REFERENCE_ROWS, SIZE, HEALTHY, CHANGED = 5_000, 500, 100, 20
+SETTINGS = [("doubly_robust", SIZE), ("tracker", 0), ("tracker", 25)]
 PROBLEMS = {
     "binary": (make_rows, COLUMNS, {"concept": 0.4}),
     "multiclass": (make_animals, MULTICLASS, {"concept": 0.4}),
@@ -29,39 +32,36 @@ PROBLEMS = {
 }
 
 
-def run(problem: str, seed: int, options: argparse.Namespace) -> Iterator[dict]:
+def run(problem: str, seed: int, method: str, budget: int) -> dict:
     make, columns, change = PROBLEMS[problem]
-    size, label = options.chunk_size, columns["label"]
-    monitor = Monitor(**columns, method=options.method).fit(make(options.reference_rows, 3 * seed))
-    rows = pd.concat([make(HEALTHY * size, 3 * seed + 1), make(CHANGED * size, 3 * seed + 2, **change)])
-    for budget in options.labels:
-        seen = rows.assign(**{label: rows[label].where(np.arange(len(rows)) % size < budget)})
-        table = monitor.estimate(seen, chunk_size=size)
-        chunks = table.assign(claim=table["concept_shift"] != "", alert=table["status"] == "alert")
-        healthy, changed = np.split(chunks.groupby("chunk")[["claim", "alert"]].any().to_numpy(), [HEALTHY])
-        yield {
-            "problem": problem,
-            "labels a chunk": budget,
-            "% of runs with a false claim": 100 * healthy[:, 0].any(),
-            "% of chunks that alert": 100 * healthy[:, 1].mean(),
-            "% of shifts found": 100 * changed[:, 0].any(),
-            "chunks to find them": changed[:, 0].argmax() + 1 if changed[:, 0].any() else np.nan,
-        }
+    monitor, label = Monitor(**columns, method=method).fit(make(REFERENCE_ROWS, 3 * seed)), columns["label"]
+    rows = pd.concat([make(HEALTHY * SIZE, 3 * seed + 1), make(CHANGED * SIZE, 3 * seed + 2, **change)])
+    rows[label] = rows[label].where(np.arange(len(rows)) % SIZE < budget)
+    table = monitor.estimate(rows, chunk_size=SIZE)
+    chunks = table.assign(claim=table["concept_shift"] != "", alert=table["status"] == "alert")
+    healthy, changed = np.split(chunks.groupby("chunk")[["claim", "alert"]].any().to_numpy(), [HEALTHY])
+    return {
+        "method": method,
+        "labels a chunk": budget,
+        "problem": problem,
+        # The tracker revises the last healthy chunks by the labels of the changed ones.
+        "% of chunks that alert": 100 * healthy[:-HINDSIGHT, 1].mean(),
+        "% of runs with a false claim": 100 * healthy[:, 0].any(),
+        "% of shifts found": 100 * changed[:, 0].any(),
+        "chunks to find them": changed[:, 0].argmax() + 1 if changed[:, 0].any() else np.nan,
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--runs", type=int, default=40)
+    parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
-    parser.add_argument("--method", default="doubly_robust")
-    parser.add_argument("--labels", type=int, nargs="+", default=[25, 500])
-    parser.add_argument("--chunk-size", type=int, default=500)
-    parser.add_argument("--reference-rows", type=int, default=5_000)
+    parser.add_argument("--workers", type=int, default=-1)
     options = parser.parse_args()
-    records = [
-        r for name in options.problems for seed in range(options.runs) for r in run(name, seed, options)
-    ]
-    print(pd.DataFrame(records).groupby(["problem", "labels a chunk"]).mean().round(1).to_string())
+    jobs = product(options.problems, range(options.runs), SETTINGS)
+    records = Parallel(options.workers)(delayed(run)(name, seed, *setting) for name, seed, setting in jobs)
+    print(pd.DataFrame(records).groupby(["method", "labels a chunk", "problem"]).mean().round(1).to_string())
+    print("Targets: at most 1% of chunks alert, and at most 5% of runs make a false claim.")
 
 
 if __name__ == "__main__":

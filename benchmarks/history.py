@@ -66,7 +66,9 @@ def memory(folder: Path, rows: int) -> None:
     print(
         "The report                   ", measure(*PAPE, "report", folder, "--output", folder / "report.html")
     )
-    print(f"On disk: {(folder / 'history.sqlite').stat().st_size / 1e6:,.0f} MB")
+    print(
+        f"On disk: {(folder / 'history.sqlite').stat().st_size / 1e6:,.0f} MB. Target: under 1,000 MB of memory."
+    )
 
 
 if __name__ == "__main__":
@@ -83,5 +85,6 @@ if __name__ == "__main__":
                 print(
                     f"{way}: {few:.2f} s on 10 periods, {many:.2f} s on {arguments.periods:,}: {many / few:.2f} times"
                 )
+            print("Target: at most 1.5 times.", flush=True)
         if arguments.rows:
             memory(Path(scratch, "c"), arguments.rows)
