@@ -6,14 +6,6 @@ from pape.estimators.doubly_robust import DoublyRobust
 from pape.learners.stacking import Linear, Trees
 
 
-def _none(chi_square: float, size: int) -> float:
-    return 0
-
-
-def _all(chi_square: float, size: int) -> float:
-    return 1
-
-
 class NoTrees(DoublyRobust):
     _variant: ClassVar[dict[str, Any]] = {"parts": [Linear]}
 
@@ -27,8 +19,8 @@ class ScoreOnly(DoublyRobust):
 
 
 class NoCorrection(DoublyRobust):
-    _variant: ClassVar[dict[str, Any]] = {"share_to_keep": _none}
+    _variant: ClassVar[dict[str, Any]] = {"correction_size": 0}
 
 
 class NoShrinking(DoublyRobust):
-    _variant: ClassVar[dict[str, Any]] = {"share_to_keep": _all}
+    _variant: ClassVar[dict[str, Any]] = {"correction_size": 1e3}

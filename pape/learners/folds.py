@@ -1,6 +1,7 @@
 """How to hold reference rows out, so that a model is judged as production will judge it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,16 +10,15 @@ from pape.base.arrays import Ints
 from pape.metrics.rows import Labels, Reference
 
 _FOLDS, _BLOCKS, _BLOCK_ROWS = 5, 15, 40
-_FEWEST_SURPRISES, _COPIED_DISAGREEMENT = 20, 0.1
+_FEWEST_SURPRISES, _COPIED_DISAGREEMENT, _FEWEST_COPIES = 20, 0.1, 1.1
 
 
 @dataclass(frozen=True)
 class Folds:
     """Stretches of time. With random folds, a model is rewarded for recognising the day from the features."""
 
-    of_row: Ints
-    blocks: Ints
-    """Shorter stretches, between which the reference's drift shows."""
+    place: Ints
+    """Each row's place in time, from 0 to the number of rows."""
     in_time_order: bool
     """False if the rows are sorted by their label or score, and so were dealt at random."""
     copies: float
@@ -34,8 +34,16 @@ class Folds:
         copies = _copies(group, np.lexsort([group, scores]), reference.labels)
         if copies > 1:  # A row's copies join it, or each would vouch for the others.
             place = np.argsort(np.argsort(place[first]))[group] * n // len(first)
-        count = int(np.clip(n // _BLOCK_ROWS, 1, _BLOCKS))
-        return cls(place * _FOLDS // n, place * count // n, in_order, copies)
+        return cls(place, in_order, copies)
+
+    def dealt(self, turns: int) -> Ints:
+        """Each row's fold, when each fold gets this many separate stretches."""
+        return self.place * _FOLDS * turns // len(self.place) % _FOLDS
+
+    @cached_property
+    def blocks(self) -> Ints:
+        """The stretches between which the reference's drift is measured."""
+        return self.place * np.clip(len(self.place) // _BLOCK_ROWS, 1, _BLOCKS) // len(self.place)
 
 
 def _is_sorted(values: np.ndarray) -> bool:
@@ -53,5 +61,5 @@ def _copies(group: Ints, by_score: Ints, labels: Labels) -> float:
     same, differ = np.diff(group[by_score]) == 0, np.diff(labels[by_score].astype(float)) != 0
     expected = same.sum() * differ[~same].sum() / max((~same).sum(), 1)
     if expected > _FEWEST_SURPRISES and differ[same].sum() < _COPIED_DISAGREEMENT * expected:
-        return float(sizes @ sizes / sizes.sum())
+        return float(copies) if (copies := sizes @ sizes / sizes.sum()) > _FEWEST_COPIES else 1.0
     return float(np.gcd.reduce(sizes))

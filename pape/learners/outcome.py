@@ -1,7 +1,6 @@
 """Outcome models: each row's expected terms, given its features and scores."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy.special import logit
@@ -9,7 +8,7 @@ from scipy.special import logit
 from pape.base.arrays import Bools, Floats
 from pape.learners.calibration import normalised
 from pape.learners.folds import Folds
-from pape.learners.glm import IDENTITY, LOG, LOGIT
+from pape.learners.glm import IDENTITY, LOG, LOGIT, Link
 from pape.learners.stacking import Inputs, Parts, Stack
 from pape.metrics.regression import ABSOLUTE, ERROR, SQUARED, TERMS
 from pape.metrics.rows import Rows
@@ -37,7 +36,7 @@ class ClassOutcomes:
             self._ranges.append((_margin(view.scores, labels), 1 - _margin(1 - view.scores, 1 - labels)))
             own = parts if k in common and _ROWS_FOR_PARTS <= counts[k] <= len(rows) - _ROWS_FOR_PARTS else ()
             self._stacks.append(
-                Stack(self._inputs(view, k), labels, LOGIT, own, folds.of_row, categorical, folds.copies)
+                Stack(self._inputs(view, k), labels, LOGIT, own, folds.dealt(3), categorical, folds.copies)
             )
         self.out_of_fold = normalised([stack.out_of_fold for stack in self._stacks])
 
@@ -58,9 +57,10 @@ class LossOutcomes:
     """
 
     def __init__(self, rows: Rows, terms: Floats, categorical: Bools, parts: Parts, folds: Folds) -> None:
-        def fit(inputs: Inputs, target: Floats, link: Any, parts: Parts) -> Stack:
+        def fit(inputs: Inputs, target: Floats, link: Link, parts: Parts) -> Stack:
             noise = folds.copies * max(float(target.var()), 0.1)
-            return Stack(inputs, target, link, parts, folds.of_row, categorical, noise)
+            # The longest stretches, since a loss model that follows the calendar extrapolates worst.
+            return Stack(inputs, target, link, parts, folds.dealt(1), categorical, noise)
 
         self._unit, self._typical = terms[:, ABSOLUTE].mean(), np.abs(rows.scores).mean() or 1.0
         absolute = terms[:, ABSOLUTE] / self._unit if self._unit else np.ones(len(rows))

@@ -124,8 +124,9 @@ _LOSS_EFFECTS = np.array(
         [1.7, 0, 0, 0, _OWN],
     ]
 )
-_ROW_POWER = 0.5
-_SAMPLES, _SAMPLE_SIZES = 256, 2 ** np.arange(12)
+_LOSS_POWERS, _IS_LOSS = np.array([1, 1, 2, 1, 2]), np.arange(5) != ERROR
+_ROW_POWER, _CAP = 0.5, 0.5
+_SAMPLES, _SAMPLE_SIZES = 256, 4 ** np.arange(6)
 
 
 class LossTilt:
@@ -145,11 +146,7 @@ class LossTilt:
         )
         # The log of a few heavy-tailed losses' mean runs low. Resampling says by how much, and how noisy it is.
         draws = np.random.default_rng(0).integers(len(ratios), size=(_SAMPLES, _SAMPLE_SIZES[-1]))
-        totals = np.add.reduceat((weights[:, None] * ratios)[draws], [0, *_SAMPLE_SIZES[:-1]], axis=1).cumsum(
-            axis=1
-        )
-        means = totals / weights[draws].cumsum(axis=1)[:, _SAMPLE_SIZES - 1, None]
-        found = self._theta(means)
+        found = np.stack([self._theta(ratios[draws[:, :size]], weights[draws[:, :size]]) for size in _SAMPLE_SIZES], 1)
         self._bias, self._noise = found.mean(axis=0), found.var(axis=0) * _SAMPLE_SIZES[:, None] + 1e-3
 
     def design(self, rows: Rows, expected: Floats) -> Floats:
@@ -178,7 +175,7 @@ class LossTilt:
             np.array([np.interp(np.log(worth), np.log(_SAMPLE_SIZES), column) for column in table.T])
             for table in (self._bias, self._noise)
         )
-        found = self._theta(weights @ self._ratios(expected, terms) / worth) - bias
+        found = self._theta(self._ratios(expected, terms), weights) - bias
         information = np.where(np.isnan(found), 0, worth / noise)
         return Evidence(np.nan_to_num(found) * information, np.diag(information))
 
@@ -198,10 +195,15 @@ class LossTilt:
         tails = (effects[..., 2:] - size * _LOSS_EFFECTS[2:, 0]) / _OWN
         return np.concatenate([size, effects[..., ERROR, None] / _LEAN, tails], axis=-1)
 
-    def _theta(self, ratios: Floats) -> Floats:
-        effects = np.log1p(ratios.clip(-0.999))
-        effects[..., ERROR] = ratios[..., ERROR]
-        return self._contrasts(effects)
+    def _theta(self, ratios: Floats, weights: Floats) -> Floats:
+        """Of each sample of rows. A small sample's outliers are cut down, as they say little of the other rows."""
+        worth = weights.sum(axis=-1, keepdims=True)
+        shares = (weights / worth)[..., None, :]
+        sizes = 1 + ratios[..., ABSOLUTE]
+        cap = (1 + _CAP * np.sqrt(worth)) * (shares @ sizes[..., None])[..., 0]
+        kept = (cap / np.maximum(sizes, cap + 1e-300))[..., None] ** _LOSS_POWERS
+        means = (shares @ ((ratios + _IS_LOSS) * kept))[..., 0, :]
+        return self._contrasts(np.where(_IS_LOSS, np.log(means.clip(1e-3)), means))
 
 
 Tilt = ClassTilt | LossTilt

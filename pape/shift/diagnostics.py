@@ -51,7 +51,7 @@ class Diagnostics:
 
 @dataclass(frozen=True)
 class Shift:
-    rows: Ints
+    rows: Ints | slice
     """The reference rows that `weights` are for."""
     weights: Floats
     blame: Bools

@@ -65,8 +65,8 @@ def rake(margins: Sequence[Margin], weights: Floats) -> tuple[Floats, Floats]:
     return weights, gains
 
 
-def raked_rows(count: int) -> Ints:
-    return np.sort(np.random.default_rng(0).permutation(count)[:_MAX_ROWS])
+def raked_rows(count: int) -> Ints | slice:
+    return slice(None) if count <= _MAX_ROWS else np.sort(np.random.default_rng(0).permutation(count)[:_MAX_ROWS])
 
 
 class Raker:
@@ -93,7 +93,7 @@ class Raker:
             Margin(cells, counts, np.bincount(partition.of(column), minlength=partition.count))
             for (partition, cells, counts), column in zip(self._singles, features.T, strict=True)
         ]
-        weights, gains = rake(singles, np.ones(len(self.rows)))
+        weights, gains = rake(singles, np.ones(min(self._count, _MAX_ROWS)))
         for pair in self._interacting(pair_tables):
             cells = self.pairs.joint(self.pairs.reference_cells, pair)[self.rows]
             margin = Margin(cells, self.pairs.tables[pair].ravel(), pair_tables[pair].ravel())

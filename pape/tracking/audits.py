@@ -5,7 +5,8 @@ import numpy as np
 from pape.base.arrays import Floats, Ints
 
 _RANDOM_SHARE = 0.2  # in case the model of the labels is wrong about where it is sure
-_ROUNDS = 10
+_GREED = 2.0
+_ROUNDS = 5
 
 
 def most_telling(
@@ -30,7 +31,7 @@ def most_telling(
         )
         reach = slopes @ covariance
         gains = (own_noise + flat @ (reach.T @ reach).ravel())[left]
-        best = np.argsort(-gains, kind="stable")[:count]
+        best = np.argsort(-_GREED * np.log(gains.clip(1e-300)) - rng.gumbel(size=len(left)))[:count]
         latest, left = left[best], np.delete(left, best)
         chosen = np.append(chosen, latest)
     return chosen

@@ -20,10 +20,20 @@ _ALONE = {0.0: 0.5, 0.05: 0.2, 0.12: 0.15, 0.28: 0.1, 0.6: 0.05}
 _LEAK = (
     0.003  # of the weight goes back to the prior each chunk, so that a calm history cannot hide a new drift
 )
+_UNREST_LEAK = 0.03
 _JUMP, _JUMP_WEIGHT = 0.4, 0.03  # Production may differ from the reference from its first day.
 
 _SIZES = np.array(list(product(_SLOW, _ALONE)))
 _PRIOR = np.outer(list(_SLOW.values()), list(_ALONE.values())).ravel()
+_DRIFTING = _PRIOR * (_SIZES[:, 0] > 0) / (1 - _SLOW[0])
+
+
+class News(NamedTuple):
+    """What one chunk says of the drift."""
+
+    evidence: Evidence | None = None
+    unrest: float = 0.0
+    """From 0 to 1: how clearly its features have moved. Where they move, the concept often does too."""
 
 
 class Belief(NamedTuple):
@@ -63,7 +73,7 @@ def after_reference(blocks: Iterable[Evidence], size: int) -> Belief:
     spread = _SIZES[:, 0, None, None] ** 2 / (1 - _PERSISTENCE**2)
     belief = Belief(_PRIOR, np.zeros((len(_PRIOR), size)), spread * np.eye(size))
     for evidence in blocks:
-        belief = after(belief, evidence)
+        belief = after(belief, News(evidence))
     return Belief(
         np.outer([1 - _JUMP_WEIGHT, _JUMP_WEIGHT], belief.weights).ravel(),
         np.tile(belief.means, (2, 1)),
@@ -71,31 +81,36 @@ def after_reference(blocks: Iterable[Evidence], size: int) -> Belief:
     )
 
 
-def after(belief: Belief, evidence: Evidence | None) -> Belief:
+def after(belief: Belief, news: News) -> Belief:
     """From the slow part before a chunk to that before the next."""
     size = belief.means.shape[1]
-    return _stepped(_absorbed(belief, evidence, slice(0, size), _variances(belief)[1]), size)
+    belief = _leaked(belief, news.unrest)
+    return _stepped(_absorbed(belief, news.evidence, slice(0, size), _variances(belief)[1]), size)
 
 
-def of_chunk(belief: Belief, evidence: Evidence | None, later: Iterable[Evidence | None]) -> Belief:
+def of_chunk(belief: Belief, news: News, later: Iterable[News]) -> Belief:
     """A chunk's θ, from the slow part before it, its own labels, and those of the chunks after it."""
     size, alone = belief.means.shape[1], _variances(belief)[1]
     slow, own = slice(0, size), slice(size, None)
     joint = Belief(belief.weights, np.tile(belief.means, 2), np.tile(belief.covariances, (2, 2)))
     joint.covariances[:, own, own] += alone * np.eye(size)
-    joint = _absorbed(joint, evidence, own, 0 * alone)
+    joint = _absorbed(_leaked(joint, news.unrest), news.evidence, own, 0 * alone)
     for seen in later:
-        joint = _absorbed(_stepped(joint, size), seen, slow, alone)
+        joint = _absorbed(_leaked(_stepped(joint, size), seen.unrest), seen.evidence, slow, alone)
     return Belief(joint.weights, joint.means[:, own], joint.covariances[:, own, own])
+
+
+def _leaked(belief: Belief, unrest: float) -> Belief:
+    share, prior = _LEAK + _UNREST_LEAK * unrest, np.pad(_DRIFTING, (0, len(belief.weights) - len(_PRIOR)))
+    return belief._replace(weights=(1 - share) * belief.weights + share * prior)
 
 
 def _stepped(belief: Belief, size: int) -> Belief:
     """One chunk on. The slow part is the first `size` numbers; any others stay as they are."""
     moves = np.arange(belief.means.shape[1]) < size
     keep = np.where(moves, _PERSISTENCE, 1)
-    prior = np.pad(_PRIOR, (0, len(belief.weights) - len(_PRIOR)))
     return Belief(
-        (1 - _LEAK) * belief.weights + _LEAK * prior,
+        belief.weights,
         belief.means * keep,
         belief.covariances * np.outer(keep, keep) + _variances(belief)[0] * np.diag(moves),
     )

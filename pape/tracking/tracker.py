@@ -24,6 +24,7 @@ HINDSIGHT = 8
 EVIDENCE_VERSION = 1
 """Of what `evidence` and `state` return. Stored ones of another version must be recomputed from the rows."""
 
+_CLEAR_SHIFT = 0.1  # in total variation
 _UNORDERED = NoticeKind(
     "reference_not_in_time_order",
     "The reference is sorted by its label or score, so it shows nothing of how this stream drifts, and the "
@@ -68,19 +69,23 @@ class Tracker(LabelUser):
         self._forecaster = RobustForecaster(
             self.problem_, reference, self._terms, self._is_categorical, self._seed
         )
-        folds, fitted = self._forecaster.folds, self._forecaster.model.out_of_fold
+        folds = self._forecaster.folds
         self._tilt = self._forecaster.tilt
         self.notices_ += self._forecaster.notices + ([] if folds.in_time_order else [_UNORDERED()])
+        self._first = self._through(reference)
+        super()._fit(reference)
+
+    def _through(self, reference: Reference) -> drift.Belief:
+        folds, fitted = self._forecaster.folds, self._forecaster.model.out_of_fold
         blocks = (np.flatnonzero(folds.blocks == block) for block in np.unique(folds.blocks))
         thinned = (rows[:: 1 + len(rows) * self._terms.shape[1] // 200_000] for rows in blocks)
         said = (self._evidence_of(reference.take(rows), fitted[rows], self._terms[rows]) for rows in thinned)
         once = (Evidence(pull / folds.copies, information / folds.copies) for pull, information in said)
-        self._first = drift.after_reference(once, self._tilt.size)
-        super()._fit(reference)
+        return drift.after_reference(once, self._tilt.size)
 
     def _start(self) -> None:
         super()._start()
-        self._evidence: dict[int, Evidence | None] = {}
+        self._news: dict[int, drift.News] = {}
         self._before = [self._first]  # the belief just before each chunk, as far as it is up to date
 
     def _prepare(self, rows: Rows) -> _Prepared:
@@ -89,7 +94,7 @@ class Tracker(LabelUser):
         return _Prepared(self._forecaster(rows, shift), shift)
 
     def _on_label(self, chunk: int) -> None:
-        self._evidence.pop(chunk, None)
+        self._news.pop(chunk, None)
         del self._before[chunk + 1 :]
 
     def _estimate(self, chunk: int) -> Result:
@@ -140,7 +145,7 @@ class Tracker(LabelUser):
         later = [
             self._said_by(other) for other in range(chunk + 1, min(chunk + 1 + HINDSIGHT, len(self._chunks)))
         ]
-        while later and later[-1] is None:
+        while later and later[-1].evidence is None:
             later.pop()
         belief = drift.of_chunk(self._belief_before(chunk), self._said_by(chunk), later)
         free = added.prepared.free
@@ -152,28 +157,29 @@ class Tracker(LabelUser):
             self._before.append(drift.after(self._before[-1], self._said_by(earlier)))
         return self._before[chunk]
 
-    def _said_by(self, chunk: int) -> Evidence | None:
-        if chunk not in self._evidence:
+    def _said_by(self, chunk: int) -> drift.News:
+        if chunk not in self._news:
             added = self._added(chunk)
-            rows, terms = self._labelled(added)
-            expected = added.prepared.free.expected[added.known]
-            self._evidence[chunk] = self._evidence_of(rows, expected, terms) if len(rows) else None
-        return self._evidence[chunk]
+            (rows, terms), (free, shift) = self._labelled(added), added.prepared
+            evidence = self._evidence_of(rows, free.expected[added.known], terms) if len(rows) else None
+            self._news[chunk] = drift.News(evidence, min(1, shift.diagnostics.shift / _CLEAR_SHIFT))
+        return self._news[chunk]
 
     def _evidence_of(self, rows: Rows, expected: Floats, terms: Floats) -> Evidence:
         return self._tilt.evidence(expected, self._tilt.design(rows, expected), terms)
 
     # A history holds too many rows for memory, so it stores these few numbers for each chunk.
 
-    def evidence(self, chunk: int) -> Floats | None:
-        """All that other chunks need of this one. None if it has no labels."""
-        said = self._said_by(chunk)
-        return None if said is None else np.vstack(said).ravel()
+    def evidence(self, chunk: int) -> Floats:
+        """All that other chunks need of this one."""
+        evidence, unrest = self._said_by(chunk)
+        return np.append(unrest, [] if evidence is None else np.vstack(evidence))
 
     def add_evidence(self, evidence: Floats | None) -> int:
-        """Take the next chunk by its `evidence` alone. It cannot be estimated."""
-        table = None if evidence is None else np.reshape(evidence, (-1, self._tilt.size))
-        self._evidence[len(self._chunks)] = None if table is None else Evidence(table[0], table[1:])
+        """Take the next chunk by its `evidence` alone; None if it had no rows. It cannot be estimated."""
+        unrest, *numbers = [0.0] if evidence is None else evidence
+        table = np.reshape(numbers, (-1, self._tilt.size))
+        self._news[len(self._chunks)] = drift.News(Evidence(table[0], table[1:]) if numbers else None, unrest)
         self._chunks.append(None)
         return len(self._chunks) - 1
 
