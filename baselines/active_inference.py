@@ -13,6 +13,8 @@ class ActiveInference(PPI):
     Uncertainty is the noise that a row's label adds to the first metric.
     """
 
+    chooses = True
+
     def _start(self) -> None:
         super()._start()
         self._asked: dict[int, tuple[Ints, Floats]] = {}

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from pape.base.arrays import Floats
 from pape.baselines.audited import Audited
 from pape.estimators.result import Estimate, Result
+from pape.metrics.rows import Reference, Rows
 from pape.tracking.label_user import Added
 
 
@@ -14,17 +16,29 @@ class LabelsAlone(Audited):
         return self._added(chunk)
 
     def _estimate(self, chunk: int) -> Result:
-        source, size = self._source(chunk), len(self._added(chunk).rows)
-        rows, terms = self._labelled(source)
-        estimates: dict[str, float | Estimate] = {**self._on_reference(size)}
-        if len(rows):
-            values = self.problem_.realized(
-                self.metrics_, rows, source.labels[source.known], np.full(len(rows), size / len(rows))
-            )
-            # A chunk's own labels are part of it. Another's are a second sample.
-            apart = 1 - len(rows) / size if source is self._added(chunk) else 1 + len(rows) / size
-            for metric in (metric for metric in self.metrics_ if not np.isnan(values[metric.name])):
-                g = metric.gradient(rows, terms) * (size / len(rows) if metric.grows_with_rows else 1)
-                variance = apart * len(rows) * self._losses(rows, terms, g).var()
-                estimates[metric.name] = self._normal(metric, values[metric.name], variance)
-        return self._result(estimates)
+        added, source = self._added(chunk), self._source(chunk)
+        estimates = self._from_reference(len(added.rows))
+        if source.known.any():
+            rows, labels = source.rows.take(source.known), source.labels[source.known]
+            estimates |= self._from_sample(rows, labels, len(added.rows), source is added)
+        return self._result(dict.fromkeys((metric.name for metric in self.metrics_), np.nan) | estimates)
+
+    def _fit(self, reference: Reference) -> None:
+        super()._fit(reference)
+        self._by_size: dict[int, dict[str, Estimate]] = {}
+
+    def _from_reference(self, size: int) -> dict[str, Estimate]:
+        if size not in self._by_size:
+            self._by_size[size] = self._from_sample(self.reference_, self.reference_.labels, size, False)
+        return dict(self._by_size[size])
+
+    def _from_sample(self, rows: Rows, labels: Floats, size: int, own: bool) -> dict[str, Estimate]:
+        """The metrics that these rows define, for a chunk of `size` rows that they are part of, or not."""
+        terms, estimates = self.problem_.terms(rows, labels), {}
+        values = self.problem_.realized(self.metrics_, rows, labels, np.full(len(rows), size / len(rows)))
+        apart = 1 + (-1 if own else 1) * len(rows) / size
+        for metric in (metric for metric in self.metrics_ if not np.isnan(values[metric.name])):
+            g = metric.gradient(rows, terms) * (size / len(rows) if metric.grows_with_rows else 1)
+            variance = apart * len(rows) * self._losses(rows, terms, g).var()
+            estimates[metric.name] = self._normal(metric, values[metric.name], variance)
+        return estimates

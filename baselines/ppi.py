@@ -27,7 +27,7 @@ def powered_mean(seen: Floats, predicted: Floats, unlabelled: Floats) -> tuple[f
     rectified = seen - power * predicted
     return (
         power * unlabelled.mean() + rectified.mean(),
-        power** 2 * unlabelled.var() / others + rectified.var() / n,
+        power**2 * unlabelled.var() / others + rectified.var() / n,
     )
 
 

@@ -16,9 +16,3 @@ class Estimator(Method):
 
     def _estimate(self, chunk: Rows) -> Result:
         raise NotImplementedError
-
-
-def reference_warnings(rows: Rows, labels: Any) -> list:  # TRANSITIONAL
-    from pape.problems.binary import Binary
-
-    return Binary().reference_notices(rows, labels)

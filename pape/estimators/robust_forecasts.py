@@ -21,7 +21,7 @@ from pape.uncertainty.forecast import Forecast, shared_error
 from pape.uncertainty.label_noise import LABEL_NOISE
 
 _FULL_RELEVANCE = 0.05  # of the variance
-_IGNORANCE, _OUTSIDE_TILT = 0.5, 0.25
+_IGNORANCE, _OUTSIDE_TILT = 0.3, 0.3
 
 _REPEATS = NoticeKind(
     "reference_repeats",
@@ -51,13 +51,21 @@ class RobustForecaster:
         rows, fitted, terms = reference.take(raked), self.model.out_of_fold[raked], terms[raked]
         self.tilt = TILTS[problem.family](rows, fitted, terms)
         self.noise = LABEL_NOISE[problem.family](fitted, terms)
-        self._correction = Correction(self.tilt, rows, fitted, terms, self.folds.blocks[raked], self.folds.copies)
+        self._correction = Correction(
+            self.tilt, rows, fitted, terms, self.folds.blocks[raked], self.folds.copies
+        )
         self._errors = ErrorModel(rows, terms, fitted, self.noise, self.folds.copies)
 
         liveliest = np.argsort(-fitted.var(axis=0))[:2]
-        signals = [rows.leading_scores[:, None], *(np.nan_to_num(fitted[:, [column]]) for column in liveliest)]
+        signals = [
+            rows.leading_scores[:, None],
+            *(np.nan_to_num(fitted[:, [column]]) for column in liveliest),
+        ]
         shares = explained_shares(rows.features, categorical, signals).max(axis=0)
-        self._relevance = np.sqrt(shares / _FULL_RELEVANCE).clip(max=1)
+        never_varied = np.fmin.reduce(rows.features) == np.fmax.reduce(
+            rows.features
+        )  # so it may matter or not
+        self._relevance = np.where(never_varied, 0.5, np.sqrt(shares / _FULL_RELEVANCE).clip(max=1))
 
     def __call__(self, chunk: Rows, shift: Shift) -> Forecast:
         modelled = self.model.expected(chunk)

@@ -5,7 +5,7 @@ Each is built once for a reference, so that whatever does not depend on the weig
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.optimize import isotonic_regression
@@ -43,7 +43,7 @@ class Isotonic:
         fit = isotonic_regression(positive[seen] / total[seen], weights=total[seen])
         ends = np.union1d(fit.blocks[:-1], fit.blocks[1:] - 1)
         knots, heights = self._scores[seen][ends], fit.x[ends].clip(0, 1)
-        return partial(np.interp, xp=knots, fp=heights)
+        return cast(Curve, partial(np.interp, xp=knots, fp=heights))
 
 
 class Boosted:

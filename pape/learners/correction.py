@@ -12,7 +12,9 @@ _SLICE_ROWS = 2_000  # A design has a number for each row, class and part of the
 class Correction:
     """What each row says of the tilt is worked out once, so a chunk costs a few sums."""
 
-    def __init__(self, tilt: Tilt, rows: Rows, fitted: Floats, terms: Floats, blocks: Ints, copies: float) -> None:
+    def __init__(
+        self, tilt: Tilt, rows: Rows, fitted: Floats, terms: Floats, blocks: Ints, copies: float
+    ) -> None:
         self._order, self._copies, self._size = np.argsort(blocks, kind="stable"), copies, tilt.size
         self._starts = np.flatnonzero(np.diff(blocks[self._order])) + 1
         self._pulls, self._information = np.empty((len(rows), tilt.size)), np.empty((len(rows), tilt.size**2))
@@ -34,11 +36,15 @@ class Correction:
         information = blocks.sum(axis=0)
         noise = self._copies * squares.sum(axis=0) + self._drift * (blocks @ blocks).sum(axis=0)
         signal = likely_size**2 * information
-        return signal @ np.linalg.solve(signal @ information + noise + np.eye(self._size), weights @ self._pulls)
+        return signal @ np.linalg.solve(
+            signal @ information + noise + np.eye(self._size), weights @ self._pulls
+        )
 
     def _by_block(self, weightings: Floats) -> Floats:
         """The information in each block, under each weighting."""
-        pairs = zip(np.split(weightings, self._starts, axis=1), np.split(self._information, self._starts), strict=True)
+        pairs = zip(
+            np.split(weightings, self._starts, axis=1), np.split(self._information, self._starts), strict=True
+        )
         sums = np.stack([weights @ information for weights, information in pairs], axis=1)
         return sums.reshape(len(weightings), -1, self._size, self._size)
 

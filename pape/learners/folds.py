@@ -50,7 +50,8 @@ def _is_sorted(values: np.ndarray) -> bool:
     steps = np.diff(values.astype(float))
     if (steps >= 0).all() or (steps <= 0).all():
         return bool(steps.any())
-    return np.count_nonzero(steps) < len(np.unique(values)) < len(values) / 10  # one class after another
+    # Or one class comes after another.
+    return int(np.count_nonzero(steps)) < len(np.unique(values)) < len(values) / 10
 
 
 def _copies(group: Ints, by_score: Ints, labels: Labels) -> float:

@@ -14,7 +14,7 @@ from pape.metrics.rows import Rows
 
 _LEVELLED_CLASSES = 14
 _LOG_REACH = 6.0
-_TEMPERATURE, _PREDICTED, _RARE = 0.4, 0.4, 0.25
+_TEMPERATURE, _PREDICTED, _RARE = 0.3, 0.3, 0.3
 _NEWTON_STEPS, _LOOSE = 20, 0.25
 _PATH = np.polynomial.legendre.leggauss(3)
 
@@ -114,18 +114,18 @@ def _on_known_classes(terms: Floats, expected: Floats) -> Floats:
     return known + (1 - known.sum(axis=1, keepdims=True)) * unlikely / unlikely.sum(axis=1, keepdims=True)
 
 
-_OWN, _LEAN = 0.5, 1.0
+_OWN, _LEAN = 0.25, 1.5
 _LOSS_EFFECTS = np.array(
     [  # size, lean, and the tails of the three other losses
         [0.0, _LEAN, 0, 0, 0],
         [1.0, 0, 0, 0, 0],
-        [1.7, 0, _OWN, 0, 0],
+        [1.4, 0, _OWN, 0, 0],
         [1.0, 0, 0, _OWN, 0],
-        [1.7, 0, 0, 0, _OWN],
+        [1.4, 0, 0, 0, _OWN],
     ]
 )
 _LOSS_POWERS, _IS_LOSS = np.array([1, 1, 2, 1, 2]), np.arange(5) != ERROR
-_ROW_POWER, _CAP = 0.5, 0.5
+_ROW_POWER, _CAP = 0.5, 1.0
 _SAMPLES, _SAMPLE_SIZES = 256, 4 ** np.arange(6)
 
 
@@ -146,7 +146,9 @@ class LossTilt:
         )
         # The log of a few heavy-tailed losses' mean runs low. Resampling says by how much, and how noisy it is.
         draws = np.random.default_rng(0).integers(len(ratios), size=(_SAMPLES, _SAMPLE_SIZES[-1]))
-        found = np.stack([self._theta(ratios[draws[:, :size]], weights[draws[:, :size]]) for size in _SAMPLE_SIZES], 1)
+        found = np.stack(
+            [self._theta(ratios[draws[:, :size]], weights[draws[:, :size]]) for size in _SAMPLE_SIZES], 1
+        )
         self._bias, self._noise = found.mean(axis=0), found.var(axis=0) * _SAMPLE_SIZES[:, None] + 1e-3
 
     def design(self, rows: Rows, expected: Floats) -> Floats:

@@ -46,23 +46,3 @@ def evaluate(
     weights = np.ones(len(terms)) if weights is None else weights
     with np.errstate(all="ignore"):
         return {metric.name: metric.of(rows, terms, weights) for metric in metrics}
-
-
-def __getattr__(name: str) -> Any:  # TRANSITIONAL
-    if name.startswith("__"):
-        raise AttributeError(name)
-    from pape.metrics import confusion, custom, ranking
-    from pape.problems.binary import Binary
-
-    return {
-        "resolve_metrics": Binary().metrics,
-        "METRIC_NAMES": Binary().metric_names,
-        "DEFAULT_METRICS": Binary.default_metrics,
-        "realized": lambda metrics, y, scores, predictions: evaluate(
-            metrics, Rows.of(scores, predictions), y
-        ),
-        "CellMetric": confusion.CellMetric,
-        "Cells": confusion.Cells,
-        "RankMetric": ranking.RankMetric,
-        "business_value": custom.business_value,
-    }.get(name) or object.__getattribute__(0, name)

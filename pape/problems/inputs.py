@@ -106,11 +106,3 @@ def require_share(value: Any, name: str, example: float) -> None:
 
 def require_confidence(confidence: Any) -> None:
     require_share(confidence, "confidence", 0.95)
-
-
-def __getattr__(name: str) -> Any:  # TRANSITIONAL
-    if name.startswith("__"):
-        raise AttributeError(name)
-    from pape.problems import _released
-
-    return getattr(_released, name)

@@ -66,7 +66,11 @@ def rake(margins: Sequence[Margin], weights: Floats) -> tuple[Floats, Floats]:
 
 
 def raked_rows(count: int) -> Ints | slice:
-    return slice(None) if count <= _MAX_ROWS else np.sort(np.random.default_rng(0).permutation(count)[:_MAX_ROWS])
+    return (
+        slice(None)
+        if count <= _MAX_ROWS
+        else np.sort(np.random.default_rng(0).permutation(count)[:_MAX_ROWS])
+    )
 
 
 class Raker:

@@ -21,7 +21,10 @@ _LEAK = NoticeKind(
 def explained_shares(features: Floats, categorical: Bools, targets: Sequence[Floats]) -> Floats:
     """For each target and feature, the share of the target's columns' variance that the feature's cells explain."""
     rows = np.random.default_rng(0).permutation(len(features))[:_ROWS]
-    centred, bins = [t[rows] - t[rows].mean(axis=0) for t in targets], min(_BINS, len(rows) // _ROWS_PER_BIN + 2)
+    centred, bins = (
+        [t[rows] - t[rows].mean(axis=0) for t in targets],
+        min(_BINS, len(rows) // _ROWS_PER_BIN + 2),
+    )
     shares = np.zeros((len(targets), features.shape[1]))
     for j, values in enumerate(features[rows].T):
         if np.isnan(values).all():
@@ -31,7 +34,9 @@ def explained_shares(features: Floats, categorical: Bools, targets: Sequence[Flo
         for i, target in enumerate(centred):
             between = sum(np.bincount(cells, column) ** 2 for column in target.T) @ (1 / counts.clip(1))
             left = 1 - between / ((target**2).sum() or np.inf)
-            shares[i, j] = 1 - left * (len(rows) - 1) / (len(rows) - np.count_nonzero(counts))  # less chance's share
+            shares[i, j] = 1 - left * (len(rows) - 1) / (
+                len(rows) - np.count_nonzero(counts)
+            )  # less chance's share
     return shares.clip(0, 1)
 
 
@@ -43,5 +48,5 @@ def leak_notices(
     labels, scores = labels[:, common], scores[:, common]
     unexplained = min(1.0, ((labels - scores) ** 2).mean() / (labels.var(axis=0).mean() or np.inf))
     (shares,) = explained_shares(features, categorical, [labels])
-    leaks = np.flatnonzero((1 - shares < _LEAK_RATIO * unexplained) & (unexplained > 0.05))
+    leaks = np.flatnonzero((1 - shares < _LEAK_RATIO * unexplained) & (unexplained > 0.05)).tolist()
     return [_LEAK(feature=names[j], share=float(shares[j])) for j in leaks]

@@ -14,13 +14,11 @@ from scipy.special import softmax
 from pape.base.arrays import Floats
 from pape.learners.tilts import Evidence
 
-_PERSISTENCE = 0.97
+_PERSISTENCE = 0.96
 _SLOW = {0.0: 0.5, 0.015: 0.15, 0.035: 0.15, 0.08: 0.12, 0.18: 0.06, 0.4: 0.02}  # size: prior weight
 _ALONE = {0.0: 0.5, 0.05: 0.2, 0.12: 0.15, 0.28: 0.1, 0.6: 0.05}
-_LEAK = (
-    0.003  # of the weight goes back to the prior each chunk, so that a calm history cannot hide a new drift
-)
-_UNREST_LEAK = 0.03
+# Each chunk, some weight goes back to the drifting filters, so that a calm history cannot hide a new drift.
+_LEAK, _UNREST_LEAK = 0.003, 0.03
 _JUMP, _JUMP_WEIGHT = 0.4, 0.03  # Production may differ from the reference from its first day.
 
 _SIZES = np.array(list(product(_SLOW, _ALONE)))

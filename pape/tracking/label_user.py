@@ -34,6 +34,8 @@ class LabelUser(Method):
     """Subclasses give `_estimate`, and may give `_prepare` and `_choose`."""
 
     needs: ClassVar[Needs] = Needs(labels=True)
+    chooses: ClassVar[bool] = False
+    """Whether `choose` does better than chance."""
 
     def _fit(self, reference: Reference) -> None:
         self._start()

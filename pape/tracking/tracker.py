@@ -64,6 +64,7 @@ class Tracker(LabelUser):
     """
 
     needs: ClassVar[Needs] = Needs(features=True, labels=True, effort=3)
+    chooses = True
 
     def _fit(self, reference: Reference) -> None:
         self._forecaster = RobustForecaster(
@@ -133,9 +134,8 @@ class Tracker(LabelUser):
             slopes.append(tilted.slopes(g) / np.sqrt(noise.sum() or 1))
         design = self._tilt.design(free.rows.take(unlabelled), free.expected[unlabelled])
         information = self._tilt.information(tilted.expected[unlabelled, : free.expected.shape[1]], design)
-        doubt = tilted.belief.covariance + 0.01 * np.eye(
-            self._tilt.size
-        )  # The labels serve later chunks too.
+        # The labels serve later chunks too, by when θ will have moved.
+        doubt = tilted.belief.covariance + 0.01 * np.eye(self._tilt.size)
         return unlabelled[
             most_telling(information, own_noise[unlabelled], np.array(slopes), doubt, budget, rng)
         ]

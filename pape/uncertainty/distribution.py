@@ -136,7 +136,7 @@ def _approximately(metric: Metric, p: Floats, rows: Rows) -> Distribution:
     ones, doubt = np.ones(len(p)), p * (1 - p)
     if min(p.sum(), (1 - p).sum(), 2 * doubt.sum()) < _ENOUGH_FOR_MOMENTS:
         rng = np.random.default_rng(0)
-        draws = (1.0 * (rng.random(len(p)) < p) for _ in range(_POINTS if doubt.any() else 1))
+        draws = ((rng.random(len(p)) < p).astype(float) for _ in range(_POINTS if doubt.any() else 1))
         values = np.array([metric.of(rows, labels[:, None], ones) for labels in draws])
     else:
         mean, variance = metric.of(rows, p[:, None], ones), doubt @ metric.gradient(rows, p[:, None]) ** 2

@@ -9,7 +9,7 @@ import numpy as np
 from pape.base.arrays import Bools, Floats, Ints
 from pape.metrics.confusion import CellMetric, Cells
 from pape.metrics.definitions import Metric, evaluate
-from pape.metrics.rows import Rows
+from pape.metrics.rows import Rows, widened
 from pape.uncertainty.label_noise import ClassNoise, LabelNoise
 from pape.uncertainty.spreads import GridSpread, MomentSpread, Spread, likely_matrices
 
@@ -63,9 +63,10 @@ class Forecast:
     def extreme_values(self, metrics: Sequence[Metric], outside: Bools) -> dict[str, tuple[float, float]]:
         """Each metric's worst and best value over labellings of the rows outside, where it has them."""
         candidates, filled = [evaluate(metrics, self.rows, self.expected)], self.expected.copy()
+        outside = outside if self.known is None else outside & ~self.known
         if outside.any():
             for terms in self.noise.extremes(self.rows, outside):
-                filled[outside] = terms
+                filled[outside] = widened(terms, filled.shape[1])
                 candidates.append(evaluate(metrics, self.rows, filled))
             if len(candidates) == 1:
                 return {}
