@@ -27,7 +27,6 @@ from pape.uncertainty.forecast import Forecast
 _UNDEFINED = NoticeKind("metric_undefined", "{metric} is undefined: {reason}.")
 # Doubt is measured against the label noise of at most this many rows, or no large chunk could ever be judged.
 _YARDSTICK_ROWS = 1_000
-_MOST_DOUBT = 6.0
 
 
 @dataclass(eq=False, repr=False)
@@ -46,6 +45,8 @@ class Method(BaseEstimator):
     random_state: int | None = 0
 
     needs: ClassVar[Needs] = Needs()
+    _most_doubt: ClassVar[float] = 4.0
+    """Beyond this `_doubt`, a result says that it cannot tell."""
 
     @classmethod
     def supports(cls, metric: Metric) -> bool:
@@ -158,7 +159,7 @@ class Method(BaseEstimator):
             for name, (worst, best) in forecast.extreme_values(self.metrics_, shift.outside).items():
                 estimates[name] = replace(estimates[name], worst_case=worst, best_case=best)
         result = replace(self._result(estimates, shift), forecast=forecast)
-        result.warnings.extend(_too_doubtful(doubts))
+        result.warnings.extend(_too_doubtful(doubts, self._most_doubt))
         if self.diagnostics:
             result.warnings.extend(self._score_check.notices(forecast.rows, shift))
         return result
@@ -170,6 +171,6 @@ def _doubt(forecast: Forecast, g: Floats) -> float:
     return math.sqrt(forecast.model_error(g) / noise) if noise else 0.0
 
 
-def _too_doubtful(doubts: Mapping[str, float]) -> list[Notice]:
+def _too_doubtful(doubts: Mapping[str, float], most: float) -> list[Notice]:
     worst = max(doubts, key=doubts.__getitem__, default=None)
-    return [CANNOT_TELL(name=worst, times=doubts[worst])] if worst and doubts[worst] > _MOST_DOUBT else []
+    return [CANNOT_TELL(name=worst, times=doubts[worst])] if worst and doubts[worst] > most else []

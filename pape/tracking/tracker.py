@@ -65,6 +65,7 @@ class Tracker(LabelUser):
 
     needs: ClassVar[Needs] = Needs(features=True, labels=True, effort=3)
     chooses = True
+    _most_doubt = 9.0  # Its doubt counts drift too, of which every real stream has some.
 
     def _fit(self, reference: Reference) -> None:
         self._forecaster = RobustForecaster(
