@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import json
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -16,8 +17,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from pape.experiments.targets import code_in, files_in
+
 _INSTALLED = [Path(sysconfig.get_path(name)) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
 _NAMED_OTHERWISE = {"sklearn": ["scikit-learn"], "xgboost": ["xgboost", "xgboost-cpu"]}
+_FINDS_CLASSES = re.compile(r"globals\(|eval\(|sys\.modules|__subclasses__|__init_subclass__|metaclass=")
 _owners = cache(packages_distributions)
 
 
@@ -44,6 +48,13 @@ def of_path(path: Path) -> str:
         return ""
     files = sorted(file for file in path.rglob("*") if file.is_file())
     return digest([(str(f.relative_to(path)), f.stat().st_size, f.stat().st_mtime_ns) for f in files])
+
+
+def of_settings(settings: Any, what: str, *code: str) -> str:
+    """Covers the settings, and the code and the files that they name. `what` names them in an error."""
+    return digest(
+        settings, of_code(*code, *code_in(settings, what)), [of_path(path) for path in files_in(settings)]
+    )
 
 
 def of_code(*roots: str) -> str:
@@ -120,7 +131,7 @@ def _versions(package: str) -> list[str]:
 
 class _Source(NamedTuple):
     statements: list[tuple[str, str]]
-    """The code of each at the top level, with its name if it is a class."""
+    """The code of each at the top level, with its name if it is a class that can be used only by that name."""
     imports: dict[str, list[str]]
     """Where each imported name comes from."""
 
@@ -131,7 +142,7 @@ class _Source(NamedTuple):
         kept = "".join(code for own, code in self.statements if own in ("", name))
         while used := [own for own in classes if own in kept]:
             kept += "".join(classes.pop(own) for own in used)
-        return digest(kept)
+        return digest(self.statements if _FINDS_CLASSES.search(kept) else kept)
 
 
 @cache
@@ -145,10 +156,14 @@ def _parse(source: bytes, package: str) -> _Source:
             module = resolve_name("." * node.level + (node.module or ""), package)
             for alias in node.names:
                 imports.setdefault(alias.asname or alias.name, []).append(f"{module}:{alias.name}")
-    statements = [
-        (node.name if isinstance(node, ast.ClassDef) else "", ast.unparse(node)) for node in tree.body
-    ]
-    return _Source(statements, imports)
+    return _Source([(_plain_class_name(node), ast.unparse(node)) for node in tree.body], imports)
+
+
+def _plain_class_name(node: ast.stmt) -> str:
+    """A decorator may put its class in a registry."""
+    if isinstance(node, ast.ClassDef) and all("dataclass" in ast.unparse(d) for d in node.decorator_list):
+        return node.name
+    return ""
 
 
 def _without_docstrings(node: ast.AST) -> Iterator[ast.AST]:

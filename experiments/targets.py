@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pape.errors import InputError
+from pape.experiments.settings import chosen
 
 TARGET = "_target_"
 
@@ -33,6 +34,20 @@ def resolve(path: str, what: str) -> Any:
             f"Cannot import {what} {path}: {type(error).__name__}: {error}. "
             "Its module must be in the working folder, or installed."
         ) from error
+
+
+def short_name(key: str) -> str:
+    """The settings of an import path stand under its last part."""
+    return key.rpartition(".")[2]
+
+
+def require_known_names(group: str, definitions: dict[str, Any], known: list[str]) -> None:
+    """Otherwise a mistyped name would lose its settings silently."""
+    for name, definition in definitions.items():
+        if not isinstance(definition, dict):
+            raise InputError(f"{group}.{name} must hold settings, as in {group}.{name}.SETTING=VALUE.")
+        if TARGET not in definition:
+            chosen(f"name in {group}.NAME.SETTING,", [name], dict.fromkeys(map(short_name, known)))
 
 
 def instantiate(value: Any) -> Any:

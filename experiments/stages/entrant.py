@@ -38,6 +38,11 @@ class Entrant:
         """True of pape's estimators and their subclasses."""
         return isinstance(getattr(self.factory, "needs", None), Needs)
 
+    @property
+    def chooses(self) -> bool:
+        """Whether it has a way of its own to choose the rows to label."""
+        return getattr(self.factory, "chooses", hasattr(self.factory, "choose"))
+
     def supports(self, metric: Metric) -> bool:
         return not (self.declares_needs and hasattr(self.factory, "supports")) or self.factory.supports(
             metric

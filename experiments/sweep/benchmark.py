@@ -13,8 +13,9 @@ from pape.experiments.settings import Settings
 from pape.experiments.sweep import dry_run
 from pape.experiments.sweep.collecting import collect
 from pape.experiments.sweep.manifest import build_manifest
-from pape.experiments.sweep.plan import Plan, parse_shard
+from pape.experiments.sweep.plan import Plan
 from pape.experiments.sweep.running import Failure, Outcome, fetch, run_sweep
+from pape.experiments.sweep.shards import parse_shard
 
 _LOG = "failures.log"
 

@@ -63,7 +63,7 @@ def describe(plan: Plan) -> str:
         *(
             f"          {m} cannot be trained yet. {lacks}"
             for m in trained
-            if (lacks := plan.model_kind(m).lacks)
+            if (lacks := plan.trainable[m].kind.lacks)
         ),
         f"Methods   {', '.join(method.key for method in plan.methods)}",
         f"Labels    {', '.join(map(name_policy, plan.policies))}",

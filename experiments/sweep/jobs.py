@@ -13,7 +13,8 @@ from pape.experiments.stages.entrant import Entrant
 from pape.experiments.stages.estimating import Batch, Estimation, Uncached
 from pape.experiments.stages.predicting import Recipe, read_outputs, store_outputs
 from pape.experiments.stages.preparing import Prepared
-from pape.experiments.sweep.plan import Plan, resolve_metric
+from pape.experiments.sweep.metric_choice import resolve_metric
+from pape.experiments.sweep.plan import Plan
 from pape.experiments.sweep.scenario import Scenario, diagnostics_of, scenarios_of
 from pape.experiments.targets import instantiate
 from pape.metrics.definitions import Metric
@@ -92,7 +93,7 @@ def chunk_effort(effort: float, size: Size, n_chunks: int) -> float:
 
 
 def model_effort(plan: Plan, model: str, size: Size, is_ready: bool) -> float:
-    return 0.5 + (0 if is_ready else plan.model_kind(model).effort * size.rows / 1e6)
+    return 0.5 + (0 if is_ready else plan.trainable[model].kind.effort * size.rows / 1e6)
 
 
 def _missing(scenario: Scenario, method: Entrant) -> list[Batch]:

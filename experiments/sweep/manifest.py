@@ -8,11 +8,11 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from pape.experiments.datasets.catalog import data_note
-from pape.experiments.sweep.lineup import short_name
+from pape.experiments.sweep.metric_choice import metrics_for
 from pape.experiments.sweep.plan import Plan
 from pape.experiments.sweep.policies import name_policy
 from pape.experiments.sweep.running import Outcome
-from pape.experiments.targets import TARGET
+from pape.experiments.targets import TARGET, short_name
 from pape.tables.addresses import hide_passwords
 
 _PACKAGES = (
@@ -32,7 +32,7 @@ def _ranges(plan: Plan, outcome: Outcome) -> dict[str, dict[str, float | None]]:
     """The widest that each metric has among the run's problems. None is unbounded."""
     ends: dict[str, list[float]] = {}
     for problem in dict.fromkeys(data.problem for data in outcome.prepared.values()):
-        for metric in (metric for group in plan.metrics(problem).values() for metric in group):
+        for metric in (metric for group in metrics_for(problem, plan.settings).values() for metric in group):
             ends.setdefault(metric.name, []).extend([metric.low, metric.high])
     return {
         name: {

@@ -18,8 +18,10 @@ from pape.experiments.datasets.dataset import Design
 from pape.experiments.stages.estimating import UndeclaredStateError
 from pape.experiments.stages.preparing import Prepared, dataset_key, find_prepared, prepare
 from pape.experiments.sweep.jobs import Job, estimate_jobs, shared_jobs
+from pape.experiments.sweep.metric_choice import require_metrics
 from pape.experiments.sweep.plan import Plan
 from pape.experiments.sweep.scenario import Scenario, scenarios_of
+from pape.experiments.targets import short_name
 
 _FAILED_DOWNLOADS_IN_A_ROW = 3  # After these, the network or the server is taken to be down.
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left{postfix}"
@@ -84,7 +86,9 @@ def run_sweep(plan: Plan) -> Outcome:
 
 def _forget_refreshed(plan: Plan, scenarios: list[Scenario]) -> None:
     for scenario in scenarios:
-        for method in filter(plan.is_refreshed, scenario.methods):
+        for method in (
+            m for m in scenario.methods if {m.key, short_name(m.key)} & set(plan.settings.refresh)
+        ):
             for batch in scenario.all_batches(method):
                 batch.entry.discard()
                 if batch.weights and not isinstance(method.density_ratio, str):
@@ -157,4 +161,4 @@ def _prepare(plan: Plan, designs: list[Design], backend: Callable[[], Backend], 
             _run(work, backend(), bar, outcome)
     outcome.prepared = {data.identity.name: data for k in keyed if (data := find_prepared(*k))}
     if len(outcome.prepared) == len(plan.designs) and not plan.settings.shard:
-        plan.require_metrics(list({data.problem: None for data in outcome.prepared.values()}))
+        require_metrics([data.problem for data in outcome.prepared.values()], plan.methods, plan.settings)

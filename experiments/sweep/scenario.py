@@ -11,6 +11,7 @@ from pape.experiments.stages.entrant import Entrant
 from pape.experiments.stages.estimating import Batch
 from pape.experiments.stages.predicting import Recipe
 from pape.experiments.stages.preparing import Block, Prepared
+from pape.experiments.sweep.metric_choice import metrics_for
 from pape.experiments.sweep.plan import Plan
 from pape.metrics.definitions import Metric
 from pape.tracking.replay import NO_LABELS, LabelPolicy
@@ -40,7 +41,7 @@ class Scenario:
 
     @cached_property
     def metrics(self) -> dict[str, list[Metric]]:
-        return self.plan.metrics(self.data.problem)
+        return metrics_for(self.data.problem, self.plan.settings)
 
     def metric_names(self, method: Entrant) -> list[str]:
         return [metric.name for group in self.metrics.values() for metric in group if method.supports(metric)]
@@ -50,8 +51,8 @@ class Scenario:
         """None where the data comes with the model's scores."""
         if self.model in self.data.identity.ready_models:
             return None
-        settings = {"random_state": self.seed} | self.plan.model_settings(self.model)
-        return Recipe(self.model, self.plan.model_kind(self.model).family, settings)
+        model = self.plan.trainable[self.model]
+        return Recipe(self.model, model.kind.family, {"random_state": self.seed} | model.settings)
 
     def reason_to_drop(self) -> str:
         """As far as is known yet: the last reasons need the model's scores."""
@@ -69,7 +70,7 @@ class Scenario:
         if not self.metrics:
             return f"None of the metrics fits a {problem} problem."
         if self.recipe:
-            kind = self.plan.model_kind(self.model)
+            kind = self.plan.trainable[self.model].kind
             if problem not in kind.problems:
                 return f"{self.model} does not fit a {problem} problem."
             if kind.lacks:
@@ -93,7 +94,7 @@ class Scenario:
 
     @cached_property
     def scores(self) -> Entry:
-        how = [self.plan.model_fingerprint(self.model), self.seed] if self.recipe else self.model
+        how = [self.plan.trainable[self.model].fingerprint, self.seed] if self.recipe else self.model
         return self.plan.entry(
             "scores", "predicting", self.data.fingerprint, self.data.problem.to_json(), how
         )
@@ -121,7 +122,7 @@ class Scenario:
         return self.plan.policies if method.needs.labels else [NO_LABELS]
 
     def batches(self, method: Entrant, policy: LabelPolicy) -> Iterator[Batch]:
-        if not hasattr(method.factory, "choose"):
+        if not method.chooses:
             policy = replace(policy, choice="random")
         how = [self.scores.path.stem, method.fingerprint, self._metric_key, method.confidence, self.seed]
         for block in self.data.series if method.needs.labels else self.data.blocks:

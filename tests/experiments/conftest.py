@@ -24,7 +24,13 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def small():
     """Twenty chunks of `rows.csv`."""
-    return ["experiment=table", "table.path=rows.csv", "chunks.sizes=[100]", "chunks.se_samples=10", "diagnostics=false"]
+    return [
+        "experiment=table",
+        "table.path=rows.csv",
+        "chunks.sizes=[100]",
+        "chunks.se_samples=10",
+        "diagnostics=false",
+    ]
 
 
 @pytest.fixture

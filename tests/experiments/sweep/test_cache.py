@@ -128,6 +128,19 @@ def test_a_method_s_key_leaves_out_the_other_methods(tmp_path, monkeypatch):
     assert not {"adaptive.py", "doubly_robust.py", "doc.py", "tracker.py"} & set(read)
 
 
+@pytest.mark.parametrize("lookup", ["globals()[name]", "REGISTRY[name]", "Helper"])
+def test_a_class_that_a_method_finds_indirectly_counts(lookup, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    decorator = "@register\n" if "REGISTRY" in lookup else ""
+
+    def fingerprint(value):
+        source = f"{decorator}class Helper: x = {value}\nclass Mine:\n def fit(self, name): return {lookup}.x"
+        (tmp_path / "indirect.py").write_text(source)
+        return fingerprints.of_code("indirect:Mine")
+
+    assert fingerprint(1) != fingerprint(2)
+
+
 def test_an_entry_of_format_1_is_plain_parquet_with_json_notes(tmp_path):
     entry = Cache(tmp_path).entry("scores", "abc")
     entry.write(pd.DataFrame({"score": [0.25]}), seconds=2)

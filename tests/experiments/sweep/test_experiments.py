@@ -19,7 +19,7 @@ SMALL = {
         *("source_states=[VT]", "target_states=[WY]", "tasks=[income]", "chunks.sizes=[500]"),
         "models=[logistic_regression,random_forest]",
     ],
-    "labels": ["streams=[happiness]", "models=[linear]", "labels.policies=[none,random25,chosen25,late1]"],
+    "labels": ["streams=[doctor_visit]", "models=[linear]", "labels.policies=[chosen25,late1]"],
     "leaderboard": POOLED,
     "streams": ["streams=[visibility]", "models=[lightgbm]", "methods=[test_set,dle,tracker]"],
     "quick": ["models=[logistic_regression]", "methods=[test_set,cot,cbpe]"],

@@ -1,36 +1,17 @@
-"""Find each method's class and settings, whether it is ours or the user's."""
+"""The methods that a run's settings ask for, whether they are ours or the user's."""
 
 import inspect
 from typing import Any
 
 from pape.errors import InputError
 from pape.estimators.needs import Needs, needs_of
-from pape.experiments import fingerprints
+from pape.experiments.datasets.dataset import Identity
+from pape.experiments.fingerprints import of_settings
 from pape.experiments.settings import Settings, chosen
 from pape.experiments.stages.entrant import Entrant, takes_any_keyword
-from pape.experiments.targets import TARGET, code_in, files_in, resolve
+from pape.experiments.targets import TARGET, require_known_names, resolve, short_name
 
 _PUBLISHED_RATIO = "boosted"
-
-
-def short_name(key: str) -> str:
-    """The settings of an import path stand under its class's name."""
-    return key.rpartition(".")[2]
-
-
-def fingerprint_of(settings: Any, what: str, *code: str) -> str:
-    """Covers the settings, and the code and the files that they name."""
-    files = [fingerprints.of_path(path) for path in files_in(settings)]
-    return fingerprints.digest(settings, fingerprints.of_code(*code, *code_in(settings, what)), files)
-
-
-def require_known_names(group: str, definitions: dict[str, Any], known: list[str]) -> None:
-    """Otherwise a mistyped name would lose its settings silently."""
-    for name, definition in definitions.items():
-        if not isinstance(definition, dict):
-            raise InputError(f"{group}.{name} must hold settings, as in {group}.{name}.SETTING=VALUE.")
-        if TARGET not in definition:
-            chosen(f"name in {group}.NAME.SETTING,", [name], dict.fromkeys(map(short_name, known)))
 
 
 def _definition(key: str, known: dict[str, Any]) -> dict[str, Any]:
@@ -60,7 +41,7 @@ def _resolve(key: str, run: Settings) -> Entrant:
     factory = resolve(settings[TARGET], "the method")
     if not inspect.isclass(factory) or not all(hasattr(factory, call) for call in ("fit", "estimate")):
         raise InputError(f"The method {key} must be a class with fit and estimate.")
-    fingerprint, target = fingerprint_of(settings, f"a setting of {key},"), settings.pop(TARGET)
+    fingerprint, target = of_settings(settings, f"a setting of {key},"), settings.pop(TARGET)
     if not takes_any_keyword(factory):
         chosen(f"setting of {key},", settings, inspect.signature(factory).parameters)
     needs = needs_of(factory)
@@ -77,6 +58,14 @@ def _resolve(key: str, run: Settings) -> Entrant:
     )
 
 
-def resolve_methods(keys: list[str], run: Settings) -> list[Entrant]:
+def resolve_methods(identities: list[Identity], reveals_labels: bool, run: Settings) -> list[Entrant]:
+    occasions = [*(identity.problem for identity in identities), *(["labels"] if reveals_labels else [])]
+    added = [key for occasion in occasions for key in run.added_methods.get(occasion, [])]
+    keys = list(dict.fromkeys([*run.methods, *added]))
     require_known_names("method", run.method, keys)
-    return [_resolve(key, run) for key in dict.fromkeys(keys)]
+    methods = [_resolve(key, run) for key in keys]
+    chosen("method in refresh,", run.refresh, dict.fromkeys([*keys, *map(short_name, keys)]))
+    for method in methods:
+        if method.needs.truth and not any(identity.knows_truth for identity in identities):
+            raise InputError(f"{method.key} is an oracle. It needs the known truth of experiment=synthetic.")
+    return methods
