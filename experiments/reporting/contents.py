@@ -2,10 +2,10 @@
 
 import base64
 from collections.abc import Iterable
-from importlib import metadata
 
 import pandas as pd
 
+import pape
 from pape.base.spreadsheet import csv_text
 from pape.experiments.reporting.analysis import breakdowns, comparisons, measures
 from pape.experiments.reporting.analysis.study import Study
@@ -58,7 +58,7 @@ def build(study: Study) -> dict[str, bytes]:
     files["figures.tex"] = in_latex(
         (latex.figure(figure.name, figure.caption) for figure in figures), "graphicx"
     )
-    files["references.bib"] = published.bibtex(metadata.version("pape"))
+    files["references.bib"] = published.bibtex(pape.__version__)
     files[TERMINAL] = "\n\n".join(
         ["\n".join(map(wrapped, verdicts)), *(table.to_text() for table in tables.main)]
     )

@@ -11,11 +11,13 @@ from typing import Any
 
 import pandas as pd
 
+import pape
 from pape.base.atomic import atomic_path
 from pape.experiments.reporting.files import PAGE, RESULTS, TERMINAL, replace_report
 from pape.experiments.reporting.run import Run
 from pape.experiments.reporting.run_format import COLUMNS
 from pape.experiments.reporting.text.page import render
+from pape.experiments.targets import importing
 
 _HOW_IT_WAS_RUN = ("experiment", "command", "config", "packages", "format_version")
 
@@ -60,10 +62,11 @@ def markdown_tables(run: Run, **options: Any) -> dict[str, str]:
 
 
 def _built(run: Run, options: dict[str, Any]) -> dict[str, bytes]:
-    from pape.experiments.reporting.analysis.study import Study
-    from pape.experiments.reporting.contents import build
+    with importing():  # Drawing too makes many objects and little garbage.
+        from pape.experiments.reporting.analysis.study import Study
+        from pape.experiments.reporting.contents import build
 
-    return build(Study(run, **options))
+        return build(Study(run, **options))
 
 
 def _cached(run: Run, options: dict[str, Any], folder: Path) -> dict[str, bytes]:
@@ -85,10 +88,12 @@ def _cached(run: Run, options: dict[str, Any], folder: Path) -> dict[str, bytes]
 def _fingerprint(run: Run, options: dict[str, Any]) -> str:
     """Of all that a report's contents depend on. The code is part of that, so old entries are never misread."""
     manifest = {key: value for key, value in run.manifest.items() if key not in _HOW_IT_WAS_RUN}
-    versions = [metadata.version(name) for name in ("pape", "matplotlib", "numpy", "pandas", "scipy")]
+    versions = [metadata.version(name) for name in ("matplotlib", "numpy", "pandas", "scipy")]
     tables = [getattr(run, name) for name in COLUMNS]
     digest = hashlib.sha256(
-        json.dumps([manifest, options, versions, [list(t) for t in tables]], default=str).encode()
+        json.dumps(
+            [manifest, options, pape.__version__, versions, [list(t) for t in tables]], default=str
+        ).encode()
     )
     for table in tables:
         digest.update(pd.util.hash_pandas_object(table).to_numpy().tobytes())

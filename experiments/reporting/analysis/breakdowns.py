@@ -8,7 +8,6 @@ import pandas as pd
 from pape.experiments.reporting.analysis.cases import Scores
 from pape.experiments.reporting.analysis.comparisons import CHANGE
 from pape.experiments.reporting.analysis.measures import share
-from pape.experiments.reporting.analysis.resampling import Bootstrap
 
 COLUMNS = ["by", "group", "method", "nmae", *CHANGE, "coverage", "warned_share", "cases", "resampled"]
 CONDITIONS = [
@@ -35,7 +34,7 @@ def break_down(scores: Scores, baseline: str | None) -> pd.DataFrame:
 
 
 def _describe_group(scores: Scores, complete: list[str], baseline: str | None) -> pd.DataFrame:
-    bootstrap = Bootstrap.of(scores)
+    bootstrap = scores.bootstrap
     rivals = [method for method in complete if method != baseline]
     changes = {
         method: bootstrap.ratio(method, baseline).as_change()

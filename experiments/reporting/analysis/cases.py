@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pape.errors import InputError
+from pape.experiments.reporting.analysis.resampling import Bootstrap
 from pape.experiments.reporting.policy import entries_of
 from pape.experiments.reporting.run import Run
 from pape.experiments.reporting.run_format import CASE, CHUNK, LIMITS, SCENARIO
@@ -79,13 +80,23 @@ class Scores:
             return np.exp(np.log(self.mean_over_metrics(values, ["dataset"])).mean())
 
     def where(self, keep: pd.Series) -> Self:
-        return self if keep.all() else self._changed(lambda frame: frame[keep], cases=self.cases[keep])
+        rows = np.flatnonzero(keep)
+        return (
+            self if keep.all() else self._changed(lambda frame: frame.take(rows), cases=self.cases.take(rows))
+        )
 
-    def of_metric(self, metric: str) -> Self:
-        return self.where(self.cases["metric"] == metric)
+    @cached_property
+    def by_metric(self) -> dict[str, Self]:
+        return {metric: self.where(self.cases["metric"] == metric) for metric in self.metrics}
+
+    @cached_property
+    def bootstrap(self) -> Bootstrap:
+        return Bootstrap(self.cases, self.loss, self.geometric)
 
     def of_methods(self, columns: Mapping[str, str]) -> Self:
         """Only these columns, each under the name that maps to it."""
+        if list(columns) == list(columns.values()) == self.methods:
+            return self
         return self._changed(lambda frame: frame[list(columns.values())].set_axis(list(columns), axis=1))
 
     def with_either(self, name: str, first: str, second: str) -> Self:

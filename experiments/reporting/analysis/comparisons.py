@@ -10,7 +10,6 @@ from scipy import stats
 
 from pape.experiments.reporting.analysis.cases import Scores
 from pape.experiments.reporting.analysis.measures import NMAE, share
-from pape.experiments.reporting.analysis.resampling import Bootstrap
 from pape.experiments.reporting.run import Run
 
 MEAN = "mean"  # stands in the column `metric` for the mean over all metrics
@@ -30,7 +29,7 @@ def compare_pairs(
 
     Holm's correction covers the pairs of ranked methods that hold one of `subjects`. No other pair is tested.
     """
-    families = {MEAN: scores} | {metric: scores.of_metric(metric) for metric in scores.metrics}
+    families = {MEAN: scores} | scores.by_metric
     tables = []
     for metric, part in families.items():
         # The baseline comes first, so that it is always the one compared against.
@@ -49,7 +48,7 @@ def compare_pairs(
 
 
 def _compare(scores: Scores, pairs: list[tuple[str, str]]) -> pd.DataFrame:
-    bootstrap = Bootstrap.of(scores)
+    bootstrap = scores.bootstrap
     table = pd.DataFrame(pairs, columns=["against", "method"])
     ratios = [bootstrap.ratio(method, against) for against, method in pairs]
     ours, theirs = (scores.loss[table[side]].to_numpy() for side in ("method", "against"))
@@ -90,7 +89,7 @@ def rank_methods(
 ) -> pd.DataFrame:
     """The leaderboard. Methods that lack some cases, and then oracles, follow the others with no rank."""
     complete = [method for method in scores.complete_methods if method in ranked]
-    bootstrap = Bootstrap.of(scores)
+    bootstrap = scores.bootstrap
     totals = costs.groupby("method")[["chunks", "fit_seconds", "estimate_seconds"]].sum()
     board = pd.DataFrame([bootstrap.nmae(method)[:3] for method in scores.methods], scores.methods, NMAE)
     board = board.assign(
@@ -113,7 +112,7 @@ def contrast_ablations(run: Run, scores: Scores, baseline: str | None) -> pd.Dat
     variants = [method for method in complete if run.origin(method) == "variant" or run.parent(method)]
     rows = []
     if variants:
-        bootstrap = Bootstrap.of(scores)
+        bootstrap = scores.bootstrap
         for method in variants + [method for method in complete if run.origin(method) == "ours"]:
             against = run.parent(method) or baseline
             if against is not None and against in complete and against != method:

@@ -50,14 +50,14 @@ class Findings:
         return [method for method in self.methods if self.scores.estimate[method].notna().any()]
 
     @cached_property
-    def missed(self) -> pd.Series:
-        return self.scores.missed.sum()
+    def missed(self) -> dict[str, int]:
+        return self.scores.missed.sum().to_dict()
 
     @cached_property
-    def lacks_datasets(self) -> pd.Series:
+    def lacks_datasets(self) -> dict[str, bool]:
         """For each method: are there datasets on which it does not offer a metric that it offers elsewhere?"""
         by_metric = self.scores.offered.groupby(self.scores.cases["metric"])
-        return (by_metric.any() & ~by_metric.all()).any()
+        return (by_metric.any() & ~by_metric.all()).any().to_dict()
 
     @cached_property
     def ranking(self) -> list[str]:

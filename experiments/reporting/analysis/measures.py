@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from pape.experiments.reporting.analysis.cases import Scores
-from pape.experiments.reporting.analysis.resampling import Bootstrap
 from pape.experiments.reporting.run_format import SCENARIO
 
 NMAE = ["nmae", "nmae_lower", "nmae_upper"]
@@ -18,7 +17,7 @@ SUMMARY_COLUMNS = [
 def summarize(scores: Scores, ranked: list[str]) -> pd.DataFrame:
     """A row for each method and each metric that it offers."""
     parts = [
-        _of_one_metric(scores.of_metric(metric), ranked).assign(metric=metric) for metric in scores.metrics
+        _of_one_metric(scores.by_metric[metric], ranked).assign(metric=metric) for metric in scores.metrics
     ]
     if not parts:
         return pd.DataFrame(columns=SUMMARY_COLUMNS)
@@ -29,7 +28,7 @@ def summarize(scores: Scores, ranked: list[str]) -> pd.DataFrame:
 
 def _of_one_metric(scores: Scores, ranked: list[str]) -> pd.DataFrame:
     absolute = scores.loss.mul(scores.cases["se"], axis=0)
-    table = measure(scores, Bootstrap.of(scores)).assign(
+    table = measure(scores).assign(
         nrmse=np.sqrt(scores.average(scores.loss**2)),
         mae=scores.average(absolute),
         rmse=np.sqrt(scores.average(absolute**2)),
@@ -39,10 +38,10 @@ def _of_one_metric(scores: Scores, ranked: list[str]) -> pd.DataFrame:
     return table[table["cases"] > 0]
 
 
-def measure(scores: Scores, bootstrap: Bootstrap) -> pd.DataFrame:
+def measure(scores: Scores) -> pd.DataFrame:
     """A missed case counts as an interval that missed, and as the wrong call on an alert."""
     offered, dropped = scores.offered, scores.cases["dropped"]
-    intervals = pd.DataFrame([bootstrap.nmae(key)[:3] for key in scores.methods], scores.methods, NMAE)
+    intervals = pd.DataFrame([scores.bootstrap.nmae(key)[:3] for key in scores.methods], scores.methods, NMAE)
     return intervals.assign(
         nmae=scores.average(scores.loss),
         nmae_answered=scores.average(scores.error.abs()),

@@ -8,7 +8,6 @@ import pandas as pd
 from pape.experiments.reporting.analysis.breakdowns import conditions
 from pape.experiments.reporting.analysis.cases import Scores
 from pape.experiments.reporting.analysis.measures import NMAE, measure, measure_verdicts
-from pape.experiments.reporting.analysis.resampling import Bootstrap
 from pape.experiments.reporting.policy import Policy
 from pape.experiments.reporting.run_format import POLICY
 
@@ -35,10 +34,10 @@ def measure_policies(
         columns = {policy: keys | {EITHER: EITHER} for policy, keys in columns.items()}
     rows = []
     for problem, group, part in _groups(scores):
-        complete, bootstrap = set(part.complete_methods), Bootstrap.of(part)
+        complete, bootstrap = set(part.complete_methods), part.bootstrap
         if complete & {"cbpe", "dle"}:
             complete.discard(EITHER)
-        measures = measure(part, bootstrap).join(measure_verdicts(part)).to_dict("index")
+        measures = measure(part).join(measure_verdicts(part)).to_dict("index")
         where = {"problem": problem, "group": group, "datasets": part.cases["dataset"].nunique()}
         for policy, keys in columns.items():
             shown = {method: key for method, key in keys.items() if key in complete}

@@ -2,13 +2,11 @@
 
 import math
 from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
-
-from pape.experiments.reporting.analysis.cases import Scores
 
 LEVEL = 0.95
 RESAMPLES = 4000
@@ -62,6 +60,7 @@ class Bootstrap:
 
     def __init__(self, cases: pd.DataFrame, loss: pd.DataFrame, geometric: bool = False) -> None:
         unit, self.kind = resampling_units(cases, geometric)
+        self.units = unit.max() + 1
         self._column = {method: column for column, method in enumerate(loss.columns)}
         with np.errstate(invalid="ignore"):
             if geometric:
@@ -79,10 +78,6 @@ class Bootstrap:
         seen = 1 - 2 * (shares**3).sum() / (shares**2).sum() + (shares**2).sum()
         # Blocks lose as much again to the correlation between neighbours; set by simulation.
         self._variance_seen = seen**2 if self.kind == "blocks" else seen
-
-    @classmethod
-    def of(cls, scores: Scores) -> Self:
-        return cls(scores.cases, scores.loss, scores.geometric)
 
     def nmae(self, method: str) -> Inference:
         return self._infer(self._log_nmae[:, self._column[method]])

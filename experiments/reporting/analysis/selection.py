@@ -10,7 +10,6 @@ from pape.errors import InputError
 from pape.experiments.reporting.analysis.cases import Scores
 from pape.experiments.reporting.analysis.comparisons import CHANGE
 from pape.experiments.reporting.analysis.measures import NMAE
-from pape.experiments.reporting.analysis.resampling import Bootstrap
 from pape.experiments.reporting.run import Run
 from pape.experiments.reporting.view import not_among
 
@@ -43,7 +42,7 @@ def compare_variants(run: Run, reported: Scores, selecting: Scores | None) -> pd
         keys = [key for key in reported.methods if run.family(key) == family]
         judged, choosing = (_shared(scores, keys) for scores in (reported, selecting or reported))
         errors = choosing.average(choosing.loss)
-        best, bootstrap = errors.idxmin(), Bootstrap.of(judged)
+        best, bootstrap = errors.idxmin(), judged.bootstrap
         for key in keys:
             change = bootstrap.ratio(key, best).as_change() if key != best else [np.nan] * 3
             on_selection = errors[key] if selecting else np.nan

@@ -31,7 +31,7 @@ def error_by_change(findings: Findings) -> Drawing | None:
     """Figure 2: does a method follow the metric when it really moves?"""
     if findings.scores.cases["change"].isna().all():
         return None
-    parts = {metric: findings.scores.of_metric(metric) for metric in findings.metrics}
+    parts = findings.scores.by_metric
     windows = {metric: windows_of_change(part) for metric, part in parts.items()}
     rule = (
         f"Each point is a window of ± 1 SE that holds at least {FEWEST_IN_WINDOW} chunks, but for the last, "

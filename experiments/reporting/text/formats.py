@@ -9,7 +9,7 @@ class Contender(str):
 
     error: float
     bounds: tuple[float, float]
-    """Of that word. Only LaTeX has room to show them."""
+    """Of that word. LaTeX sets them small, beside it."""
     best: bool
 
     def __new__(cls, text: str, error: float, bounds: tuple[float, float] = (math.nan, math.nan)) -> Self:
@@ -32,7 +32,7 @@ def number(value: float, spec: str = ".2f") -> str:
 
 
 def error(value: float, lower: float = math.nan, upper: float = math.nan) -> str:
-    return Contender(with_interval(value, lower, upper), value)
+    return Contender(with_interval(value, lower, upper), value, (lower, upper))
 
 
 def share(value: float) -> str:

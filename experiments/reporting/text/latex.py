@@ -12,7 +12,8 @@ from pape.experiments.reporting.text.table import Table, one_line
 _POINTS_AN_INCH = 72.27
 _FONT_SIZE = 9
 _GAP = 7  # points between columns
-_MOST_LINES = 44  # of one float, with its caption
+_LEADING, _LEADING_WITH_BOUNDS = 11, 14
+_MOST_HEIGHT = 500  # points of one float, with its caption
 
 _SPELLINGS = (
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -101,9 +102,11 @@ def table(source: Table, inches: float) -> str:
     """Columns that do not fit continue below, and rows that do not fit continue in another float."""
     room = inches * _POINTS_AN_INCH
     caption = f"{source.title}. {source.footnote}"
+    leading = _LEADING
     if any(_bounds(cell) for row in source.rows for cell in row):
         caption += " Small figures reach to the ends of the 95% interval."
-    height = max(_MOST_LINES - math.ceil(1.2 * _width(caption) / room), _MOST_LINES // 3)
+        leading = _LEADING_WITH_BOUNDS
+    height = int(max(_MOST_HEIGHT - 1.3 * _LEADING * _width(caption) / room, _MOST_HEIGHT / 3) / leading)
     floats: list[list[str]] = [[]]
     used = 0
     for tabular, lines in _tabulars(source, room, height):
@@ -115,7 +118,7 @@ def table(source: Table, inches: float) -> str:
 
     first = rf"\caption{{{escape(caption)}}}\label{{tab:{source.name}}}"
     later = rf"\caption{{{escape(source.title)}, continued from Table~\ref{{tab:{source.name}}}.}}"
-    style = rf"\smallskip\fontsize{{{_FONT_SIZE}}}{{11}}\selectfont\setlength{{\tabcolsep}}{{{_GAP / 2}pt}}"
+    style = rf"\smallskip\fontsize{{{_FONT_SIZE}}}{{{leading}}}\selectfont\setlength{{\tabcolsep}}{{{_GAP / 2}pt}}"
     bodies = ["\n\\par\\medskip\n".join(tabulars) for tabulars in floats]
     return in_a_row(
         "\n".join(
@@ -200,10 +203,15 @@ def _stacked(lines: list[str], anchor: str, side: str) -> str:
 
 
 def _number(cell: str) -> str:
-    first, space, rest = re.sub(r"(?<![\w-])-(?=\d)", "$-$", escape(cell)).partition(" ")
+    first, space, rest = re.sub(r"(?<![\w-])-(?=\d)", "$-$", escape(_text(cell))).partition(" ")
     first = rf"\textbf{{{first}}}" if getattr(cell, "best", False) else first
     bounds = "$_{{{}}}^{{{}}}$".format(*_bounds(cell)) if _bounds(cell) else ""
     return first + bounds + space + rest
+
+
+def _text(cell: str) -> str:
+    """Without the interval in words, where small figures show it."""
+    return one_line(cell).partition(" (")[0] if _bounds(cell) else one_line(cell)
 
 
 def _bounds(cell: str) -> list[str]:
@@ -213,7 +221,7 @@ def _bounds(cell: str) -> list[str]:
 
 
 def _cell_width(cell: str) -> float:
-    text = one_line(cell)
+    text = _text(cell)
     bold = 0.15 * _width(text.partition(" ")[0]) * getattr(cell, "best", False)
     return _width(text) + bold + 0.8 * max(map(_width, _bounds(cell)), default=0)
 

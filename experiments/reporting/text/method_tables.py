@@ -1,6 +1,7 @@
 """Tables of one problem, with a row for each method."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
@@ -47,13 +48,19 @@ def method_table(
     )
 
 
+def rows_of(table: pd.DataFrame) -> list[SimpleNamespace]:
+    """Like `itertuples`, which takes longer to set up than these small tables take to read."""
+    return [SimpleNamespace(**dict(zip(table.columns, row, strict=True))) for row in table.to_numpy(object)]
+
+
 def column_of(table: pd.DataFrame, cell: Cell) -> dict[str, str]:
-    return {row.method: cell(row) for row in table.itertuples()}
+    return {row.method: cell(row) for row in rows_of(table)}
 
 
 def per_metric(findings: Findings, table: pd.DataFrame, **kinds: Cell) -> dict[str, dict[str, str]]:
+    rows = rows_of(table)
     return {
-        f"{metric_label(metric)} {kind}": column_of(table[table["metric"] == metric], cell)
+        f"{metric_label(metric)} {kind}": {row.method: cell(row) for row in rows if row.metric == metric}
         for metric in findings.metrics
         for kind, cell in kinds.items()
     }
@@ -132,7 +139,8 @@ def leaderboard_table(findings: Findings) -> Table:
         "CPU time includes fitting.",
     ]
     if board["win_rate"].notna().any():
-        notes.append(f"{wording.correction_note(findings)} Wins: cases with less error than {against}.")
+        notes.append(f"{wording.correction_note(findings)} Intervals are not corrected.")
+        notes.append(f"Wins: cases with less error than {against}.")
     columns = {heading: column_of(board, cell) for heading, cell in kinds.items()}
     return method_table(
         findings, "leaderboard", "Leaderboard", columns, notes, list(board["method"]), of_means=True

@@ -9,7 +9,7 @@ from pape.experiments.reporting.analysis.resampling import fewest_units
 from pape.experiments.reporting.analysis.study import Study
 from pape.experiments.reporting.policy import NO_LABELS
 from pape.experiments.reporting.text import formats, wording
-from pape.experiments.reporting.text.method_tables import Cell, change_of
+from pape.experiments.reporting.text.method_tables import Cell, change_of, rows_of
 from pape.experiments.reporting.text.table import Table
 
 Entry = tuple[str, str]  # the names of a policy and of a method
@@ -168,7 +168,7 @@ def _widest(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _column(rows: pd.DataFrame, cell: Cell) -> dict[Entry, str]:
-    return {(row.labels, row.method): cell(row) for row in rows.itertuples()}
+    return {(row.labels, row.method): cell(row) for row in rows_of(rows)}
 
 
 def _resampling_note(study: Study, rows: pd.DataFrame) -> str:

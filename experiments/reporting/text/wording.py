@@ -8,7 +8,7 @@ from pape.experiments.reporting.analysis.cases import Scores, metric_label
 from pape.experiments.reporting.analysis.comparisons import MEAN, SIGNIFICANT, seen_from
 from pape.experiments.reporting.analysis.findings import Findings
 from pape.experiments.reporting.analysis.policies import ALL
-from pape.experiments.reporting.analysis.resampling import fewest_units, resampling_units
+from pape.experiments.reporting.analysis.resampling import fewest_units
 from pape.experiments.reporting.analysis.study import Study
 from pape.experiments.reporting.policy import NO_LABELS
 from pape.experiments.reporting.run import Run
@@ -38,6 +38,8 @@ def label(findings: Findings, method: str) -> str:
 
 def label_of_mean(findings: Findings, method: str) -> str:
     """The label beside a mean over metrics, which must say if the method lacks some."""
+    if method in findings.scores.complete_methods:
+        return label(findings, method)
     offered = findings.scores.cases.loc[findings.scores.offered[method], "metric"].unique()
     only = "" if len(offered) == len(findings.metrics) else f" ({', '.join(map(metric_label, offered))} only)"
     return label(findings, method) + only
@@ -52,9 +54,9 @@ def notes_on(findings: Findings, methods: Iterable[str]) -> list[str]:
         != NO_LABELS,
         "Ours: this project's own method, not the paper's.": "ours" in origins,
         "An oracle is given the truth, and is never ranked.": "oracle" in origins,
-        MISSED_NOTE: findings.missed[methods].any(),
+        MISSED_NOTE: any(findings.missed[key] for key in methods),
         f"{PARTIAL_MARK} Not run on every dataset, so not comparable with the others, and not ranked.": (
-            findings.lacks_datasets[methods].any()
+            any(findings.lacks_datasets[key] for key in methods)
         ),
     }
     return [note for note, applies in notes.items() if applies]
@@ -96,11 +98,10 @@ def extent_note(cases: pd.DataFrame) -> str:
 
 
 def resampling_note(scores: Scores) -> str:
-    unit, kind = resampling_units(scores.cases, scores.geometric)
-    units, datasets = unit.max() + 1, scores.cases["dataset"].nunique()
+    units, datasets = scores.bootstrap.units, scores.cases["dataset"].nunique()
     if units < 2:
         return "There are too few chunks for intervals."
-    if kind == "datasets":
+    if scores.bootstrap.kind == "datasets":
         what = (
             "whole datasets"
             if units == datasets

@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import sys
-from importlib import metadata
 from pathlib import Path
 
 import matplotlib
@@ -18,6 +17,7 @@ from made_up_runs import findings_of, made_up_run, made_up_streams
 from markdown_it import MarkdownIt
 from PIL import Image
 
+import pape
 from pape.experiments.reporting import markdown_tables, write_report
 from pape.experiments.reporting.analysis.study import Study
 from pape.experiments.reporting.figures.catalogue import OF_A_PROBLEM, OF_A_STUDY
@@ -184,7 +184,8 @@ def test_a_stored_report_is_reused_without_drawing_until_anything_changes(tmp_pa
     run.manifest["command"] = "another command"
     run.save(tmp_path / "second")
     program = (
-        "import sys; from pape.experiments.reporting import Run, write_report; "
+        "import sys; import pape
+from pape.experiments.reporting import Run, write_report; "
         "print(write_report(Run.load('second'), 'second', cache_dir='cache'), end=''); "
         "sys.exit('matplotlib' in sys.modules or 'scipy' in sys.modules)"
     )
@@ -240,7 +241,7 @@ def test_the_latex_compiles_and_fits_its_width_unscaled(report, tmp_path, inches
 
 def test_the_citations_name_this_version(report):
     cited = yaml.safe_load((Path(__file__).parents[3] / "CITATION.cff").read_text("utf-8"))
-    assert cited["version"] == metadata.version("pape")
+    assert cited["version"] == pape.__version__
     assert f"version {cited['version']}" in (report / "references.bib").read_text("ascii")
 
 
