@@ -18,12 +18,14 @@ from pape.experiments.reporting.text.table import wrapped
 from pape.experiments.reporting.view import not_among
 from pape.experiments.reporting.writing import markdown_tables, write_report
 
-_VIEW = ("focus", "baseline", "methods", "labels", "select_on", "width")
+_VIEW = ("focus", "baseline", "methods", "labels", "select_on", "names", "width")
 
 
 def main(arguments: list[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     view = {name: value for name in _VIEW if (value := getattr(options, name)) is not None}
+    if "names" in view:
+        view["names"] = dict(view["names"])
     try:
         found = {run.resolve(): run for folder in options.folders for run in _runs_in(folder)}
         folders = list(found.values())
@@ -69,12 +71,22 @@ def _parser() -> argparse.ArgumentParser:
     add("--focus", metavar="METHOD", help="the method to highlight, draw and test against the others")
     add("--baseline", metavar="METHOD", help="the method that changes are measured against")
     add("--methods", **lists, metavar="A,B", help="show only these, with the focus and the baseline")
-    add("--labels", **lists, metavar="A,B", help="show only these label policies, such as '25 random,3 late'")
+    add(
+        "--labels", **lists, metavar="A,B", help="show only these label policies, such as none,random25,late3"
+    )
     add(
         "--select-on",
         **lists,
         metavar="A,B",
         help="select variants on these datasets, and report on the others",
+    )
+    add(
+        "--name",
+        dest="names",
+        type=_renaming,
+        action="append",
+        metavar="METHOD=TEXT",
+        help="show a method under this name",
     )
     add("--width", type=float, metavar="INCHES", help="of figures and LaTeX tables (default: 5.5)")
     return parser
@@ -90,6 +102,12 @@ def _split(text: str) -> list[str]:
     return [
         name.strip() for name in re.findall(r"(?:\[(?:\[[^\]]*\]|[^\]])*\]|[^,])+", inner) if name.strip()
     ]
+
+
+def _renaming(text: str) -> tuple[str, str]:
+    if not (match := re.fullmatch(r"([^=\[]+(?:\[.*?\])?)=(.+)", text)):
+        raise argparse.ArgumentTypeError(f"give METHOD=TEXT, such as doubly_robust=DR, not {text!r}")
+    return match[1], match[2]
 
 
 def _runs_in(folder: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """The label policy that an estimate was made under, as a report names it."""
 
 import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,11 @@ class Policy:
         audit = [f"{self.budget} {'random' if self.choice == 'random' else 'chosen'}"] if self.budget else []
         late = [] if self.delay is None else [f"{self.delay} late"]
         return " + ".join(audit + late) or "none"
+
+    @property
+    def setting(self) -> str:
+        """As `labels.policies` spells it: random25+late3."""
+        return re.sub(r"(\d+) (\w+)", r"\2\1", self.name).replace(" ", "")
 
     @property
     def order(self) -> tuple[int, int, bool]:

@@ -95,6 +95,8 @@ class Run:
 
     def label(self, method: str) -> str:
         """The name under which a method is shown, which says so if it is ours or an oracle."""
+        if name := self.manifest["methods"][method].get("shown_as"):
+            return name
         label = self.manifest["methods"][method].get("label") or method
         origin = self.origin(method)
         return (
@@ -103,6 +105,9 @@ class Run:
 
     def origin(self, method: str) -> str:
         return self.manifest["methods"][method].get("origin", "user")
+
+    def uses_labels(self, method: str) -> bool:
+        return self.manifest["methods"][method].get("labels", False)
 
     def family(self, method: str) -> str:
         """The key that the method had before a merge told its variants apart."""

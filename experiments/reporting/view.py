@@ -1,8 +1,8 @@
 """What a reader asks to see of a run."""
 
-import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from pape.errors import InputError
@@ -20,6 +20,7 @@ class View:
     methods: Sequence[str] = ()
     labels: Sequence[str] = ()
     select_on: Sequence[str] = ()
+    names: Mapping[str, str] = field(default_factory=dict)
     width: float = 5.5
 
     @classmethod
@@ -27,7 +28,7 @@ class View:
         """The view that is stored with the run, changed by the options that are not None."""
         given = [*run.manifest.get("view", {}).items(), *options.items()]
         view = cls(**{name: value for name, value in given if value is not None})
-        if not (math.isfinite(view.width) and WIDTHS[0] <= view.width <= WIDTHS[1]):
+        if not WIDTHS[0] <= view.width <= WIDTHS[1]:
             raise InputError(
                 f"The width is in inches, from {WIDTHS[0]:g} to {WIDTHS[1]:g}, not {view.width:g}."
             )
@@ -50,6 +51,18 @@ def methods_called(name: str, run: Run) -> list[str]:
     if len({run.family(key) for key in found}) != 1:
         raise not_among("method", name, found or methods)
     return found
+
+
+def renamed(run: Run, names: Mapping[str, str]) -> Run:
+    """The run with its methods shown as the reader's paper calls them. Variants keep their settings."""
+    shown, methods = copy.copy(run), dict(run.manifest["methods"])
+    for old, new in names.items():
+        keys = methods_called(old, run)
+        for key in keys:
+            settings = f" ({key.partition('[')[2][:-1]})" if len(keys) > 1 else ""
+            methods[key] = methods[key] | {"shown_as": new + settings}
+    shown.manifest = run.manifest | {"methods": methods}
+    return shown
 
 
 def not_among(kind: str, name: str, choices: Iterable[str]) -> InputError:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -33,6 +33,7 @@ def write_report(
     methods: Sequence[str] | None = None,
     labels: Sequence[str] | None = None,
     select_on: Sequence[str] | None = None,
+    names: Mapping[str, str] | None = None,
     width: float | None = None,
     cache_dir: str | Path | None = None,
 ) -> str:
@@ -40,8 +41,8 @@ def write_report(
 
     The options are those of `pape-report`. With `cache_dir`, the same results are never drawn twice.
     """
-    options = {"focus": focus, "baseline": baseline, "methods": methods, "labels": labels}
-    options |= {"select_on": select_on, "width": width}  # type: ignore[dict-item]
+    options: dict[str, Any] = {"focus": focus, "baseline": baseline, "methods": methods, "labels": labels}
+    options |= {"select_on": select_on, "names": names, "width": width}
     files = _built(run, options) if cache_dir is None else _cached(run, options, Path(cache_dir))
     config = json.dumps(run.manifest.get("config", {}), indent=2, ensure_ascii=False)
     files[PAGE] = render(

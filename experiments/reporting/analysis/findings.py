@@ -18,7 +18,7 @@ from pape.experiments.reporting.policy import Policy
 from pape.experiments.reporting.run import Run
 from pape.experiments.reporting.view import View
 
-_USUAL_BASELINES = ("pape", "cbpe", "dle")
+_USUAL_BASELINES = ("pape", "cbpe", "dle", "test_set")
 
 
 @dataclass(eq=False)
@@ -72,9 +72,10 @@ class Findings:
 
     @cached_property
     def focus(self) -> str | None:
-        """The method in the spotlight: the one named, or the best of the user's, or of ours."""
+        """The method in the spotlight: the one named, or the best of the user's, or of ours, trackers first."""
         answering = [method for method in [*self.ranking, *self.methods] if method in self.answering]
         own = [key for origin in ("user", "ours") for key in answering if self.run.origin(key) == origin]
+        own.sort(key=lambda key: self.run.origin(key) == "ours" and not self.run.uses_labels(key))
         return next(
             (key for key in [self.view.focus, *own, self.baseline, *answering] if key in answering), None
         )

@@ -16,7 +16,7 @@ from pape.experiments.reporting.analysis.selection import compare_variants, spli
 from pape.experiments.reporting.policy import NO_LABELS, Policy, entries_of
 from pape.experiments.reporting.run import Run
 from pape.experiments.reporting.run_format import POLICY, SCENARIO
-from pape.experiments.reporting.view import View, methods_called, not_among
+from pape.experiments.reporting.view import View, methods_called, not_among, renamed
 
 
 class Study:
@@ -25,14 +25,17 @@ class Study:
     """
 
     def __init__(self, run: Run, **options: Any) -> None:
-        self.run, self.view = run, View.of(run, **options)
+        self.view = View.of(run, **options)
+        self.run = renamed(run, self.view.names)
         self.unscorable = count_unscorable(run.estimates)
         self._selecting, self.scores = split_for_selection(score(run), self.view.select_on)
         self.methods = self._named_methods()
         entries = [entry for entry in entries_of(run.estimates)[1] if entry[0] in self.methods]
         self.label_users = {method for method, policy in entries if policy != NO_LABELS}
-        self.label_users |= {key for key in self.methods if run.manifest["methods"][key].get("labels")}
+        self.label_users |= {key for key in self.methods if run.uses_labels(key)}
         self.policies = self._named_policies({policy for key, policy in entries if key in self.label_users})
+
+        self.idle = self._idle_entries()
 
         self.variants = self._compare_variants()
         if self.view.select_on:
@@ -57,7 +60,9 @@ class Study:
     def columns(self, policy: Policy) -> dict[str, str]:
         """The column of `scores` for each method under a policy. Label-free methods stand beside them all."""
         keys = {key: policy.key(key) if key in self.label_users else key for key in self.methods}
-        return {method: key for method, key in keys.items() if key in self.scores.offered}
+        return {
+            method: key for method, key in keys.items() if key in self.scores.offered and key not in self.idle
+        }
 
     @property
     def every_findings(self) -> list[Findings]:
@@ -105,11 +110,26 @@ class Study:
         return list(dict.fromkeys(named)) if view.methods else every
 
     def _named_policies(self, present: set[Policy]) -> list[Policy]:
-        by_name = {policy.name: policy for policy in sorted(present or [NO_LABELS], key=lambda p: p.order)}
-        choices = {NO_LABELS.name: NO_LABELS} | by_name
-        if unknown := [name for name in self.view.labels if name not in choices]:
+        policies = sorted(present or [NO_LABELS], key=lambda policy: policy.order)
+        choices = {policy.setting: policy for policy in [NO_LABELS, *policies]}
+        spellings = choices | {policy.name: policy for policy in policies}
+        if unknown := [name for name in self.view.labels if name not in spellings]:
             raise not_among("label policy", unknown[0], choices)
-        return [choices[name] for name in dict.fromkeys(self.view.labels or by_name)]
+        return list(dict.fromkeys(spellings[name] for name in self.view.labels)) or policies
+
+    def _idle_entries(self) -> set[str]:
+        """Peers under a policy that is not theirs: with no labels at all, or repeating an earlier column."""
+        peers = [
+            key for key in self.methods if key in self.label_users and self.run.origin(key) == "literature"
+        ]
+        seen, idle = set(), set()
+        for policy in [NO_LABELS, *self.policies] if len(self.policies) > 1 else []:
+            for key in (key for key in map(policy.key, peers) if key in self.scores.estimate):
+                answers = self.scores.estimate[key].to_numpy().tobytes()
+                if policy == NO_LABELS or answers in seen:
+                    idle.add(key)
+                seen.add(answers)
+        return idle
 
     def _compare_variants(self) -> pd.DataFrame:
         """A variant is judged under the first policy that it ran under."""

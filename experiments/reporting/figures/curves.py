@@ -118,7 +118,7 @@ def _metric_panels(
     methods = lines_to_draw(findings)
     styles = {key: look(findings.run, key, markersize=3.2) for key in methods}
     styles[findings.focus or methods[0]] |= {"linewidth": 1.8, "zorder": 3}
-    figure, panels, columns = new_panels(findings.view.width, len(curves), 2.1)
+    figure, panels, columns = new_panels(findings.view.width, len(curves), 1.9)
     for place, (axes, (metric, errors)) in enumerate(zip(panels, curves.items(), strict=True)):
         for method in methods:
             if errors[method].notna().any():

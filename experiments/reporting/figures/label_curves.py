@@ -40,7 +40,7 @@ def _curves(study: Study, rows: pd.DataFrame, x: str, x_label: str, title: str) 
     if rows.loc[uses_labels, x].nunique() < 2:
         return None
     problems = rows.loc[uses_labels, "problem"].unique()
-    figure, panels, columns = new_panels(study.view.width, len(problems), 2.3)
+    figure, panels, columns = new_panels(study.view.width, len(problems), 2.1)
     entries: dict[str, Artist] = {}
     best_free = []
     for place, (axes, problem) in enumerate(zip(panels, problems, strict=True)):

@@ -26,6 +26,10 @@ from pape.experiments.reporting.text.study_tables import variant_notes
 _ROW_HEIGHT = 0.18  # inches
 _SHORTEST_TIME = 1e-6  # seconds: a clock may read zero, which a logarithmic axis cannot show
 _TWO_PANELS = 4.5  # inches
+_ROUND_CHANGES = {
+    "+": [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 50, 100, 200, 500, 1000, 10_000],
+    "\N{MINUS SIGN}": [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 50, 75, 90, 99],
+}
 
 
 def leaderboard(findings: Findings) -> Drawing | None:
@@ -44,7 +48,7 @@ def leaderboard(findings: Findings) -> Drawing | None:
         board.loc[findings.baseline, "change"] = 0
         _forest(panels[1], findings.run, 1 + board[CHANGE], findings.focus)
         panels[1].set(xlabel=f"Against {short(findings.run.label(findings.baseline), 1.3)}", xscale="log")
-        _label_as_change(panels[1], gap=0.28)
+        _label_as_change(panels[1], gap=0.24)
         _write_beside(
             panels[1], [formats.number(value, "+.1%") if value else "" for value in board["change"]]
         )
@@ -105,7 +109,7 @@ def variants(study: Study) -> Drawing | None:
     for axes in panels[1:]:
         _forest(axes, study.run, 1 + table[CHANGE].fillna({"change": 0}), None)
         axes.set(xlabel=f"Against the {word}", xscale="log")
-        _label_as_change(axes, gap=0.28)
+        _label_as_change(axes, gap=0.24)
         _write_beside(axes, [word if row.selected else f"{row.change:+.1%}" for row in table.itertuples()])
     return Drawing("Each variant of a method's settings", figure, variant_notes(study))
 
@@ -192,10 +196,15 @@ def _write_beside(axes: Axes, texts: list[str]) -> None:
 
 
 def _label_as_change(axes: Axes, gap: float) -> None:
+    """Round changes, from no change outwards, at least `gap` of the axis apart."""
     axes.axvline(1, color=GREY, linewidth=0.7, zorder=1)
-    label_log_axis(axes.xaxis, gap)
-    axes.xaxis.set_major_formatter(
-        lambda ratio, _: (
-            "0" if np.isclose(ratio, 1) else f"{100 * (ratio - 1):+,g}%".replace("-", "\N{MINUS SIGN}")
-        )
-    )
+    low, high = axes.get_xlim()
+    ticks = {1.0: "0"}
+    for sign, percents in _ROUND_CHANGES.items():
+        last = 1.0
+        for percent in percents:
+            ratio = 1 + (percent if sign == "+" else -percent) / 100
+            if low <= ratio <= high and abs(np.log(ratio / last)) >= gap * np.log(high / low):
+                ticks[last := ratio] = f"{sign}{percent:,g}%"
+    axes.set_xticks(list(ticks), list(ticks.values()))
+    axes.minorticks_off()

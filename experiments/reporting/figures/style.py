@@ -112,7 +112,7 @@ def new_panels(
     columns = int(np.clip(width // narrowest, 1, count))
     rows = math.ceil(count / columns)
     columns = math.ceil(count / rows)
-    figure = new_figure(width, height * rows)
+    figure = new_figure(width, 0.2 + height * rows)
     grid = figure.add_gridspec(rows, columns)
     return figure, [figure.add_subplot(grid[place]) for place in range(count)], columns
 
@@ -173,8 +173,16 @@ def export(figure: Figure, caption: str) -> tuple[bytes, bytes]:
         canvas = FigureCanvasAgg(figure)
         canvas.draw()
         pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-        # A palette makes the file a third of the size.
-        pixels.quantize(method=Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(png, "PNG")
+        _with_palette(pixels).save(png, "PNG")
         figure.set_layout_engine(None)  # laying out is the slow part, and is done
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None, "Subject": one_line(caption)})
     return png.getvalue(), pdf.getvalue()
+
+
+def _with_palette(pixels: Image.Image) -> Image.Image:
+    """That makes the file a third of the size. The quick way to find one turns white a little grey."""
+    image = pixels.quantize(method=Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+    palette = np.array(image.getpalette(), np.uint8).reshape(-1, 3)
+    palette[palette.min(axis=1) >= 250] = 255
+    image.putpalette(palette.tobytes())
+    return image

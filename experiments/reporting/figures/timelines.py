@@ -1,5 +1,6 @@
 """The realized and the estimated metric, chunk by chunk."""
 
+import numpy as np
 import pandas as pd
 from matplotlib import ticker
 from matplotlib.artist import Artist
@@ -22,8 +23,12 @@ from pape.experiments.reporting.text import wording
 
 PUBLISHED_DATASET, PUBLISHED_MODEL = "income_CA", "lightgbm"
 MOST_PANELS = 18
+_HEADROOM = 0.5
 _SERIES = [*SCENARIO, "metric"]
-_SHADED = "The grey part is the reference, and the dashed line is the metric on all of it."
+_SHADED = (
+    "The grey part is the reference, and the dashed line is the metric on all of it. "
+    "A wide interval may run off the plot."
+)
 
 
 def timeline(findings: Findings) -> Drawing | None:
@@ -97,6 +102,8 @@ def _draw(axes: Axes, findings: Findings, series: pd.Series, **style: object) ->
 
     (line,) = axes.plot(realized["chunk"], realized["realized"], "k.-", linewidth=0.7, markersize=2, zorder=3)
     entries: dict[str, Artist] = {"Realized": line}
+    values = np.r_[realized["realized"], scores.estimate.loc[shown, _methods(findings)].to_numpy().ravel()]
+    low, high = values[np.isfinite(values)].min(), values[np.isfinite(values)].max()
     for method in _methods(findings):
         (line,) = axes.plot(cases["chunk"], scores.estimate.loc[shown, method], **look(run, method, **style))
         entries[run.label(method)] = line
@@ -106,6 +113,9 @@ def _draw(axes: Axes, findings: Findings, series: pd.Series, **style: object) ->
                 cases["chunk"], lower, upper, color=line.get_color(), alpha=0.18, linewidth=0
             )
             entries[f"{wording.interval_name(run)} of {run.label(method)}"] = band
+    if high > low:  # A wide interval must not flatten the lines.
+        bottom, top = axes.get_ylim()
+        axes.set_ylim(max(bottom, low - _HEADROOM * (high - low)), min(top, high + _HEADROOM * (high - low)))
     axes.set_xmargin(0)
     axes.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     axes.grid(False)

@@ -208,6 +208,9 @@ def _entry_table(
         study.scores.geometric and averaged
     )
     notes += [wording.POLICY_NOTE] * with_labels + [wording.MISSED_NOTE] * bool(missed.any())
+    notes += ["A peer is left out where it has no labels to use, or only repeats another row."] * bool(
+        study.idle
+    )
     if rows["problem"].nunique() == 1 and len(study.parts) > 1:
         problem = rows["problem"].iloc[0]
         notes.append(

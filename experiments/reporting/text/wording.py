@@ -52,7 +52,9 @@ def notes_on(findings: Findings, methods: Iterable[str]) -> list[str]:
     notes = {
         f"Methods that use labels were given: {findings.policy.name}. {POLICY_NOTE}": findings.policy
         != NO_LABELS,
-        "Ours: this project's own method, not the paper's.": "ours" in origins,
+        "Ours: the pape project's own method, which the PAPE paper does not have.": any(
+            findings.run.label(key).endswith("(ours)") for key in methods
+        ),
         "An oracle is given the truth, and is never ranked.": "oracle" in origins,
         MISSED_NOTE: any(findings.missed[key] for key in methods),
         f"{PARTIAL_MARK} Not run on every dataset, so not comparable with the others, and not ranked.": (
@@ -65,7 +67,7 @@ def notes_on(findings: Findings, methods: Iterable[str]) -> list[str]:
 def data_note(source: Findings | Study) -> str:
     """What every table and figure rests on."""
     held_out = (
-        f"Without {listed(source.view.select_on)}, on which settings were selected."
+        f"Without the datasets on which settings were selected ({', '.join(source.view.select_on)})."
         if source.view.select_on
         else ""
     )
@@ -134,6 +136,8 @@ def verdicts(study: Study) -> list[str]:
     sentences = [_verdict(findings) for findings in study.every_findings if findings.ranking]
     if not sentences:
         return ["No method can be ranked: none offers every case." if study.parts else "Nothing was scored."]
+    if study.label_users:
+        sentences.append(f"In this ranking, methods that use labels were given: {study.policies[0].name}.")
     if len(study.variants) and not study.view.select_on:
         sentences.append(
             "Variants are compared on the data that is reported, which flatters the best: see --select-on."
@@ -147,8 +151,6 @@ def _verdict(findings: Findings) -> str:
     places = {"": "", ALL: "Among the methods that cover every problem, "}
     leader = places.get(findings.problem, f"On {findings.problem} problems, ") + label(findings, ranking[0])
     error = f"a mean NMAE of {nmae[ranking[0]]:.2f}"
-    if findings.policy != NO_LABELS:
-        error += f" (labels: {findings.policy.name})"
     if len(ranking) == 1:
         return f"{leader} is the only ranked method, with {error}."
     text = f"{leader} leads with {error}: {_standing(findings, ranking[0])}."

@@ -42,10 +42,10 @@ def test_a_merged_run_keeps_the_options_that_it_was_merged_with(runs, capsys):
     assert main(["results", "--merge-into", "merged", "--baseline", "CBPE", "--focus", "mine"]) == 0
     assert "mine ranks 3 of 3" in capsys.readouterr().out
     assert (runs.parent / "merged" / "report.html").exists()
-    assert main(["merged", "--table", "leaderboard", "--methods", "[mine]"]) == 0
+    assert main(["merged", "--table", "leaderboard", "--methods", "[mine]", "--name", "mine=a=b"]) == 0
     header, _, *rows = capsys.readouterr().out.splitlines()
     assert "Against cbpe" in header
-    assert [row.split()[1] for row in rows] == ["cbpe", "mine"]
+    assert [row.split()[1] for row in rows] == ["cbpe", "a=b"]
 
 
 def test_a_report_can_be_written_apart_from_its_runs(runs):

@@ -116,3 +116,10 @@ def test_a_run_under_one_policy_ranks_its_label_users_beside_the_label_free():
     tables = markdown_tables(run, methods=["ppi", "tracker"])
     assert "| ppi | 10 random | 2.83 " in tables["overview"]
     assert "binary_0 (tuned on)" in tables["by_dataset"]
+
+
+def test_a_peer_is_left_out_where_it_only_repeats_itself():
+    run = made_up_streams(streams=1, chunks=2, budgets=[10], delays=[])
+    run.manifest["methods"]["ppi"]["origin"] = "literature"
+    study = Study(run, labels=["random10", "chosen10"])
+    assert ["ppi" in study.columns(policy) for policy in study.policies] == [True, False]

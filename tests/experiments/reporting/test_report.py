@@ -16,6 +16,7 @@ import yaml
 from made_up_runs import findings_of, made_up_run, made_up_streams
 from markdown_it import MarkdownIt
 from PIL import Image
+from playwright.sync_api import sync_playwright
 
 import pape
 from pape.experiments.reporting import markdown_tables, write_report
@@ -237,6 +238,26 @@ def test_the_latex_compiles_and_fits_its_width_unscaled(report, tmp_path, inches
         r"\\label\{tab:main\}.*\\textbf\{[\d.]+\}\$_\{-[\d.]+\}\^\{\+[\d.]+\}\$", main, re.DOTALL
     )
     assert "box" not in main
+
+
+@needs("chromium")
+def test_the_page_is_legible_on_a_phone_and_follows_dark_mode(report):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 390, "height": 800}, color_scheme="dark")
+        page.goto((report / "report.html").as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        smallest_text = SETTINGS["xtick.labelsize"] / (5.5 * 72)  # as a share of a figure's width
+        assert smallest_text * min(page.eval_on_selector_all("img", "all => all.map(i => i.width)")) >= 11
+
+        table = page.locator(".scroll").first
+        before = table.locator("tbody th").first.bounding_box()["x"]
+        assert table.evaluate("box => { box.scrollLeft = 999; return box.scrollLeft }") > 0
+        assert table.locator("tbody th").first.bounding_box()["x"] == before
+
+        paper = page.evaluate("getComputedStyle(document.body).backgroundColor")
+        assert max(map(int, re.findall(r"\d+", paper))) < 50
+        assert "invert" in page.locator("img").first.evaluate("image => getComputedStyle(image).filter")
 
 
 def test_the_citations_name_this_version(report):
