@@ -3,6 +3,7 @@
 import argparse
 import re
 import sys
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,13 @@ from pape.experiments.reporting.run_format import MANIFEST
 from pape.experiments.reporting.text import wording
 from pape.experiments.reporting.text.sections import main_tables, ranking_tables
 from pape.experiments.reporting.text.table import wrapped
-from pape.experiments.reporting.view import not_among
+from pape.experiments.reporting.view import View, not_among
 from pape.experiments.reporting.writing import markdown_tables, write_report
-
-_VIEW = ("focus", "baseline", "methods", "labels", "select_on", "names", "width")
 
 
 def main(arguments: list[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    view = {name: value for name in _VIEW if (value := getattr(options, name)) is not None}
+    view = {each.name: value for each in fields(View) if (value := getattr(options, each.name)) is not None}
     if "names" in view:
         view["names"] = dict(view["names"])
     try:
@@ -42,6 +41,8 @@ def main(arguments: list[str] | None = None) -> int:
             raise InputError("--common goes with --compare, --merge-into, --output or --table.")
         else:
             return _rebuild(folders, view)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        return 0
     except (InputError, OSError) as error:
         print(f"pape-report: {error}", file=sys.stderr)
         return 2
@@ -71,6 +72,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--focus", metavar="METHOD", help="the method to highlight, draw and test against the others")
     add("--baseline", metavar="METHOD", help="the method that changes are measured against")
     add("--methods", **lists, metavar="A,B", help="show only these, with the focus and the baseline")
+    add(
+        "--metrics",
+        **lists,
+        metavar="A,B",
+        help="score only these, so that a method that lacks others is ranked",
+    )
     add(
         "--labels", **lists, metavar="A,B", help="show only these label policies, such as none,random25,late3"
     )
@@ -129,6 +136,8 @@ def _rebuild(folders: list[Path], view: dict[str, Any]) -> int:
     for folder in folders:
         try:
             _report(Run.load(folder), folder, view)
+        except BrokenPipeError:
+            raise
         except (InputError, OSError) as error:
             print(f"pape-report: skipped {folder}. {error}", file=sys.stderr)
             status = 2

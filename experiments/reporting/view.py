@@ -18,6 +18,7 @@ class View:
     focus: str | None = None
     baseline: str | None = None
     methods: Sequence[str] = ()
+    metrics: Sequence[str] = ()
     labels: Sequence[str] = ()
     select_on: Sequence[str] = ()
     names: Mapping[str, str] = field(default_factory=dict)
@@ -32,7 +33,7 @@ class View:
             raise InputError(
                 f"The width is in inches, from {WIDTHS[0]:g} to {WIDTHS[1]:g}, not {view.width:g}."
             )
-        lists = {name: getattr(view, name) for name in ("methods", "labels", "select_on")}
+        lists = {name: getattr(view, name) for name in ("methods", "metrics", "labels", "select_on")}
         return replace(view, **{name: [v] if isinstance(v, str) else list(v) for name, v in lists.items()})  # type: ignore[arg-type]
 
 

@@ -31,6 +31,7 @@ def write_report(
     focus: str | None = None,
     baseline: str | None = None,
     methods: Sequence[str] | None = None,
+    metrics: Sequence[str] | None = None,
     labels: Sequence[str] | None = None,
     select_on: Sequence[str] | None = None,
     names: Mapping[str, str] | None = None,
@@ -41,8 +42,8 @@ def write_report(
 
     The options are those of `pape-report`. With `cache_dir`, the same results are never drawn twice.
     """
-    options: dict[str, Any] = {"focus": focus, "baseline": baseline, "methods": methods, "labels": labels}
-    options |= {"select_on": select_on, "names": names, "width": width}
+    options: dict[str, Any] = {"focus": focus, "baseline": baseline, "methods": methods, "metrics": metrics}
+    options |= {"labels": labels, "select_on": select_on, "names": names, "width": width}
     files = _built(run, options) if cache_dir is None else _cached(run, options, Path(cache_dir))
     config = json.dumps(run.manifest.get("config", {}), indent=2, ensure_ascii=False)
     files[PAGE] = render(

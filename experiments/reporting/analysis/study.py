@@ -27,6 +27,7 @@ class Study:
     def __init__(self, run: Run, **options: Any) -> None:
         self.view = View.of(run, **options)
         self.run = renamed(run, self.view.names)
+        run = self._with_named_metrics(run)
         self.unscorable = count_unscorable(run.estimates)
         self._selecting, self.scores = split_for_selection(score(run), self.view.select_on)
         self.methods = self._named_methods()
@@ -102,6 +103,14 @@ class Study:
 
     def is_oracle(self, method: str) -> bool:
         return method != EITHER and self.run.origin(method) == "oracle"
+
+    def _with_named_metrics(self, run: Run) -> Run:
+        if not self.view.metrics:
+            return run
+        present = list(run.estimates["metric"].unique())
+        if unknown := [name for name in self.view.metrics if name not in present]:
+            raise not_among("metric", unknown[0], present)
+        return replace(run, estimates=run.estimates[run.estimates["metric"].isin(self.view.metrics)])
 
     def _named_methods(self) -> list[str]:
         view, every = self.view, list(self.run.manifest["methods"])

@@ -152,8 +152,12 @@ def _verdict(findings: Findings) -> str:
     leader = places.get(findings.problem, f"On {findings.problem} problems, ") + label(findings, ranking[0])
     error = f"a mean NMAE of {nmae[ranking[0]]:.2f}"
     if len(ranking) == 1:
-        return f"{leader} is the only ranked method, with {error}."
-    text = f"{leader} leads with {error}: {_standing(findings, ranking[0])}."
+        text = f"{leader} is the only ranked method, with {error}."
+    else:
+        text = f"{leader} leads with {error}: {_standing(findings, ranking[0])}."
+    if focus and focus in findings.contestants and focus not in ranking:
+        hint = "" if findings.lacks_datasets[focus] else ": pape-report --metrics compares on fewer metrics"
+        text += f" {label_of_mean(findings, focus)} is not ranked{hint}."
     if focus and focus in ranking[1:] and focus in findings.subjects:
         place = f"{ranking.index(focus) + 1} of {len(ranking)}"
         text += (

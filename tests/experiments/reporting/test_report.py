@@ -159,6 +159,12 @@ def test_the_first_sentence_claims_what_the_tests_support_and_no_more(tmp_path, 
     assert pairs[["method", "against"]].to_numpy().tolist() == [["cbpe", "pape"]]
 
 
+def test_a_method_that_lacks_a_metric_is_told_so_and_ranked_on_request():
+    run = made_up_run({"cot": 0.1, "pape": 1})
+    assert "cot (Accuracy only) is not ranked" in wording.verdicts(Study(run, focus="cot"))[0]
+    assert wording.verdicts(Study(run, metrics=["accuracy"]))[0].startswith("cot leads")
+
+
 def test_the_best_value_is_bold_but_never_an_oracles():
     rows = markdown_tables(made_up_run({"cbpe": 3, "pape": 1, "oracle_weights": 0.1}))["main"].splitlines()
     assert [row.count("**") for row in rows[2:]] == [0, 6, 0]
@@ -185,8 +191,7 @@ def test_a_stored_report_is_reused_without_drawing_until_anything_changes(tmp_pa
     run.manifest["command"] = "another command"
     run.save(tmp_path / "second")
     program = (
-        "import sys; import pape
-from pape.experiments.reporting import Run, write_report; "
+        "import sys; from pape.experiments.reporting import Run, write_report; "
         "print(write_report(Run.load('second'), 'second', cache_dir='cache'), end=''); "
         "sys.exit('matplotlib' in sys.modules or 'scipy' in sys.modules)"
     )
