@@ -44,7 +44,7 @@ def add_commands(commands: _SubParsersAction) -> None:
 
     update = add("update", "add rows and labels to a history", "[ROWS ...] [--labels LABELS] [options]")
     update.add_argument(
-        "rows", metavar="ROWS", nargs="*", help="scored rows: files, globs, folders or URL#table"
+        "rows", metavar="ROWS", nargs="*", default=[], help="scored rows: files, globs, folders or URL#table"
     )
     update.add_argument(
         "--labels", metavar="LABELS", nargs="+", action="extend", help="tables with the id and label columns"

@@ -10,6 +10,7 @@ from pape.monitoring.notices import DATA_FAULTS
 from pape.monitoring.output import terminal
 from pape.monitoring.output.export import REPORT_SUFFIXES, TABLE_SUFFIXES, write_outputs
 from pape.monitoring.output.phrases import count
+from pape.monitoring.output.places import span_of_periods
 
 
 def init(arguments: Namespace) -> int:
@@ -35,10 +36,9 @@ def update(arguments: Namespace) -> int:
         date_format=arguments.date_format,
         output=arguments.output,
     )
-    periods = " to ".join(dict.fromkeys(done.periods[:1] + done.periods[-1:]))
-    changed = (
-        f"Estimated {count(len(done.periods), 'period')}: {periods}." if periods else "No estimate changed."
-    )
+    changed = "No estimate changed."
+    if done.periods:
+        changed = f"Estimated {count(len(done.periods), 'period')}: {span_of_periods(done.periods)}."
     terminal.print_lines([f"Added {count(done.rows, 'row')} and {count(done.labels, 'label')}. {changed}"])
     if done.estimates is None:
         terminal.print_lines([*done.faults, "There are no rows yet, and so no estimates or outputs."])

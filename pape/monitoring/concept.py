@@ -7,6 +7,8 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
+from pape.monitoring.output.phrases import shared_format
+from pape.monitoring.output.places import in_segments
 from pape.tracking.concept import ConceptCheck, Evidence
 
 NOTABLE_OUTSIDE_SUPPORT = 0.1
@@ -30,17 +32,19 @@ class ConceptShift:
     labelled_rows: int = 0
 
     def __str__(self) -> str:
-        where = "" if self.segment is None else f" in segment {self.segment!r}"
-        total = self.change_from_inputs + self.change_unexplained
-        doubt = ""
-        if self.outside_support > NOTABLE_OUTSIDE_SUPPORT:
-            doubt = f" Rows unlike any in the reference ({self.outside_support:.0%}) may also be the cause."
-        return (
-            f"The concept has probably shifted{where}: realized {self.metric} fell {self.side} its label-free "
-            f"estimate, on {self.labelled_rows:,} labels in chunks {self.first_chunk} to {self.last_chunk}. Of its "
-            f"mean change from the reference, {total:+.3g}, the inputs explain {self.change_from_inputs:+.3g} and "
-            f"leave {self.change_unexplained:+.3g}.{doubt}"
+        return self.sentence(f"in chunks {self.first_chunk} to {self.last_chunk}")
+
+    def sentence(self, when: str) -> str:
+        inputs, rest = self.change_from_inputs, self.change_unexplained
+        style = "+z" + shared_format(10 * max(abs(inputs), abs(rest)))
+        text = (
+            f"The concept has probably shifted{in_segments([self.segment])}: {when}, labels put {self.metric} "
+            f"{self.side} what the inputs predict. Of its mean change from the reference, {inputs + rest:{style}}, "
+            f"the inputs explain {inputs:{style}} and leave {rest:{style}}."
         )
+        if self.outside_support > NOTABLE_OUTSIDE_SUPPORT:
+            text += f" Rows unlike any in the reference ({self.outside_support:.0%}) may also be the cause."
+        return text
 
 
 def follow_concept(

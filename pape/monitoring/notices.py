@@ -31,9 +31,7 @@ NEW_CLASSES = NoticeKind(
     "new_classes", "Some labels have no column of scores, so they count as the model's errors: {classes}."
 )
 NO_LABELS = NoticeKind(
-    "no_labels",
-    "Production has no labels in a column {column!r}, so nothing corrects the estimates yet.",
-    "note",
+    "no_labels", "No labels ({column!r}) have arrived, so nothing corrects the estimates yet.", "note"
 )
 LABELS_NOT_IN_ESTIMATES = NoticeKind(
     "labels_not_in_estimates",

@@ -119,7 +119,7 @@ def _naming_the_row(columns: pd.DataFrame, table: Table) -> Iterator[None]:
         row = columns.iloc[[error.first_row]]
         cells = pd.Series(", ".join(map(str, row.iloc[0])), row.index, name=", ".join(row.columns))
         place = point_at(cells, np.ones(1), table)
-        raise InputError(f"{place}, the first of its values that are {error.fault}. {error.remedy}") from None
+        raise InputError(f"{place}, the first with this fault: {error.fault}. {error.remedy}") from None
 
 
 def _class_words(column: pd.Series, table: Table, keep: Collection[str] = ()) -> pd.Series:

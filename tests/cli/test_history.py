@@ -7,7 +7,7 @@ from contextlib import closing
 import pandas as pd
 import pytest
 import sqlalchemy
-from history_rows import DROP, labels_of, unlabelled, week, weeks
+from history_rows import DROP, SETTINGS, labels_of, unlabelled, week, weeks
 from postgres_server import PASSWORD, postgres_server
 
 from pape import History
@@ -86,6 +86,16 @@ def test_a_column_that_the_monitor_never_used_explains_a_drop(pape):
         ("1.0", True),
         ("true", True),
     ]
+
+
+def test_a_column_of_the_models_own_predictions_takes_no_blame(tmp_path):
+    def with_predictions(rows):
+        return rows.assign(guess=rows["score"] > 0.5)
+
+    history = History.init(tmp_path, with_predictions(weeks(range(-4, 0))), period="week", **SETTINGS)
+    history.update(with_predictions(week(0, **DROP)))
+    blamed = history.explain(metrics=["accuracy"]).table.query("kind == 'feature'")["name"].tolist()
+    assert (blamed[0], "guess" in blamed) == ("risk", False)
 
 
 @pytest.mark.parametrize(

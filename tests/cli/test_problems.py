@@ -64,7 +64,7 @@ def test_score_columns_are_matched_by_name_or_by_classes(capsys):
 
 @pytest.mark.parametrize("method", ["cbpe", "tracker"])
 def test_a_label_without_a_score_column_is_an_error_of_the_model(method, capsys):
-    production = make_animals(300, seed=1)
+    production = make_animals(300, seed=1, spread=1.5)
     production.loc[:59, "animal"] = "owl"
     table = estimate(make_animals(600), production, f"{ANIMAL} --metrics accuracy --method {method}")
     right = production.filter(like="p_").idxmax(axis=1).str[2:] == production.animal

@@ -56,7 +56,7 @@ def _notice(store: Store, drop: list[Row]) -> Notice:
     metrics = dict.fromkeys(
         record["metric"] for record in records if record["alert"] or record["realized_alert"]
     )
-    fields = {"metrics": ", ".join(metrics), "period": drop[0]["name"]}
+    fields = {"metrics": ", ".join(metrics), "period": drop[0]["name"].partition("/")[0]}
     return (
         NEW_ALERT_IN_SEGMENT(segment=drop[0]["segment"], **fields)
         if drop[0]["segment"]

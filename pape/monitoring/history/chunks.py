@@ -55,7 +55,7 @@ def tracker_at(store: Store, assessor: Assessor, chunk: Row, rows: pd.DataFrame)
     return tracker, len(previous)
 
 
-def evidence_of(assessor: Assessor, chunk: Row, rows: pd.DataFrame) -> np.ndarray | None:
+def evidence_of(assessor: Assessor, chunk: Row, rows: pd.DataFrame) -> np.ndarray:
     tracker = assessor.method(chunk["segment"] or None)
     next(replay(tracker, [assessor.chunk(rows)], LABELS_AT_HAND))
     return tracker.evidence(0)

@@ -13,6 +13,7 @@ from pape.monitoring.explanation import Explanation, Sample, explain
 from pape.monitoring.history.chunks import label_free_result, labelled_rows, tracker_at
 from pape.monitoring.history.store import EXTRA, REFERENCE, Store
 from pape.monitoring.methods import method_key, method_needs
+from pape.monitoring.output.places import span_of_periods
 from pape.tables.schema import Schema
 
 
@@ -38,16 +39,18 @@ def explain_chunks(
                 }
         else:
             expected.append(label_free_result(assessor, chunk, rows).forecast.expected)
-    reference = monitor.reference_.rows.reset_index(drop=True).join(store.read_rows(REFERENCE))
+    reference = _sample(
+        schema, monitor.reference_.rows.reset_index(drop=True).join(store.read_rows(REFERENCE))
+    )
     width = max((terms.shape[1] for terms in informed), default=0)
     return explain(
         schema.problem,
         metrics,
-        reference=_sample(schema, reference),
+        reference=reference,
         period=_sample(schema, pd.concat(frames, ignore_index=True)),
         expected=np.concatenate(expected),
         informed=np.concatenate([widened(terms, width) for terms in informed]) if informed else None,
-        features=schema.features,
+        features=_inputs(schema, reference),
         segments=segments,
         name=_name(list(dict.fromkeys(chunk["name"] for chunk in chunks))),
         bounds=bounds,
@@ -71,9 +74,14 @@ def _sample(schema: Schema, rows: pd.DataFrame) -> Sample:
     )
 
 
+def _inputs(schema: Schema, reference: Sample) -> list[str]:
+    """A column of the model's own predictions would take the blame for whatever moved them."""
+    predicted, columns = pd.factorize(reference.rows.predictions)[0], reference.columns
+    inputs = [name for name in schema.features if (pd.factorize(columns[name])[0] != predicted).any()]
+    return inputs if inputs and schema.problem.classes else list(schema.features)
+
+
 def _name(periods: list[str]) -> str:
-    return (
-        " and ".join(periods)
-        if len(periods) < 3
-        else f"{len(periods)} periods, {periods[0]} to {periods[-1]}"
-    )
+    if len(periods) > 2:
+        return f"the {len(periods)} periods of {span_of_periods(periods)}"
+    return " and ".join(f"the week of {name.split('/')[0]}" if "/" in name else name for name in periods)

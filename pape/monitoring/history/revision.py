@@ -82,9 +82,7 @@ def _spread_staleness(store: Store, assessor: Assessor) -> None:
         if segment in labelled:
             if rows is not None:
                 evidence = packed(evidence_of(assessor, chunk, rows))
-                if chunk["status"] and evidence == store.one(
-                    "SELECT evidence FROM tracking WHERE chunk = ?", number
-                ):
+                if evidence == store.one("SELECT evidence FROM tracking WHERE chunk = ?", number):
                     continue
                 store.all("REPLACE INTO tracking (chunk, evidence) VALUES (?, ?)", number, evidence)
             before = (

@@ -182,12 +182,10 @@ def digests(rows: pd.DataFrame) -> np.ndarray:
     return pd.util.hash_pandas_object(alike, index=False).to_numpy().view(np.int64)
 
 
-def packed(array: np.ndarray | None) -> bytes | None:
-    if array is None:
-        return None
+def packed(array: np.ndarray) -> bytes:
     np.save(buffer := io.BytesIO(), array, allow_pickle=False)
     return buffer.getvalue()
 
 
-def unpacked(blob: bytes | None) -> np.ndarray | None:
-    return None if blob is None else np.load(io.BytesIO(blob), allow_pickle=False)
+def unpacked(blob: bytes) -> np.ndarray:
+    return np.load(io.BytesIO(blob), allow_pickle=False)

@@ -1,6 +1,6 @@
 """Chunks as people know them: by their dates and segments."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import groupby
 
 import pandas as pd
@@ -68,6 +68,11 @@ class Places:
         else:
             text = " and ".join(self.span(run[0], run[-1]) for run in runs)
         return text + in_segments(segments)
+
+
+def span_of_periods(names: Sequence[str]) -> str:
+    """From the start of the first to the end of the last. A week is named by both its ends."""
+    return " to ".join(dict.fromkeys([names[0].split("/")[0], names[-1].split("/")[-1]]))
 
 
 def in_segments(segments: Collection[str | None]) -> str:

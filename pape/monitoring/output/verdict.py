@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from pape.monitoring.concept import NOTABLE_OUTSIDE_SUPPORT, ConceptShift
-from pape.monitoring.output.phrases import STATES, count, listed, number, shared_format
+from pape.monitoring.concept import ConceptShift
+from pape.monitoring.output.phrases import STATES, count, listed, number
 from pape.monitoring.output.places import Places, in_segments, time_format
 from pape.monitoring.output.points import Point, describe_worst
 from pape.monitoring.output.series import Episode, Series, split_series
@@ -169,17 +169,7 @@ class Findings:
         }
 
     def concept_shift(self, shift: ConceptShift) -> str:
-        inputs, rest = shift.change_from_inputs, shift.change_unexplained
-        style = "+z" + shared_format(10 * max(abs(inputs), abs(rest)))
-        text = (
-            f"The concept has probably shifted{in_segments([shift.segment])}: "
-            f"{self.places.during(shift.first_chunk, shift.last_chunk)}, labels put {shift.metric} {shift.side} "
-            f"what the inputs predict. Of its mean change from the reference, {inputs + rest:{style}}, the "
-            f"inputs explain {inputs:{style}} and leave {rest:{style}}."
-        )
-        if shift.outside_support > NOTABLE_OUTSIDE_SUPPORT:
-            text += f" Rows unlike any in the reference ({shift.outside_support:.0%}) may also be the cause."
-        return text
+        return shift.sentence(self.places.during(shift.first_chunk, shift.last_chunk))
 
     def notices(self, severity: str) -> list[str]:
         faults = [str(fault) for fault in self.summary.faults if fault.severity == severity]

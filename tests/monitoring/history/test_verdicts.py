@@ -19,7 +19,7 @@ def test_a_period_still_filling_raises_no_alert(history):
     assert (update.new_alerts, update.cannot_tell) == ([], False)
     assert by_period(history, "status") == ["ok", "cannot_tell"]
     assert not history.report()[["alert", "realized_alert"]].any(axis=None)
-    assert history.update(rows[600:]).new_alerts == ["New alert on accuracy, f1, from 2024-01-08/2024-01-14."]
+    assert history.update(rows[600:]).new_alerts == ["New alert on accuracy, f1, from 2024-01-08."]
 
 
 def test_a_period_that_stops_early_is_complete_once_the_next_begins(history):
