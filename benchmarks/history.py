@@ -1,6 +1,7 @@
-"""What an update costs on top of a short and a long history, and the memory for many rows. Rows are synthetic.
+"""What a history costs as it grows. Rows are synthetic.
 
-python benchmarks/history.py [--periods 1000] [--rows 10000000]
+python benchmarks/history.py updates    # an update on top of 10 periods, and of 1,000
+python benchmarks/history.py memory     # 10 million stored rows
 """
 
 import argparse
@@ -20,7 +21,7 @@ from scipy.special import expit
 from pape import History
 
 PAPE = [sys.executable, "-m", "pape"]
-FEATURES, ROWS_A_DAY, AUDIT, REPEATS = 10, 500, 25, 5
+FEATURES, ROWS_A_DAY, AUDIT, REPEATS = 10, 500, 25, 3
 
 
 def day(number: int, count: int = ROWS_A_DAY, labels: int = AUDIT) -> pd.DataFrame:
@@ -41,6 +42,13 @@ def start(folder: Path) -> History:
     )
 
 
+def compare_updates(folder: Path, periods: int) -> None:
+    short, long = update_costs(folder / "short", 10), update_costs(folder / "long", periods)
+    for way, few, many in zip(["pape update", "History.update"], short, long, strict=True):
+        print(f"{way}: {few:.2f} s on 10 periods, {many:.2f} s on {periods:,}: {many / few:.2f} times")
+    print("Target: at most 1.5 times.")
+
+
 def update_costs(folder: Path, periods: int) -> tuple[float, float]:
     """Median CPU seconds to add a day with its audit: as a command, and in a process that has trained already."""
     history, commands, calls = start(folder), [], []
@@ -59,7 +67,7 @@ def memory(folder: Path, rows: int) -> None:
     start(folder)
     with pq.ParquetWriter(file := folder / "rows.parquet", pa.table(day(0)).schema) as writer:
         for number in range(days):
-            writer.write_table(pa.table(day(number, rows // days)))
+            writer.write_table(pa.table(day(number, rows // days, labels=0)))
     print(f"Storing {rows:,} rows at once ", measure(*PAPE, "update", folder, file))
     day(days, rows // days).to_parquet(file)
     print(f"One more day of {rows // days:,} rows", measure(*PAPE, "update", folder, file))
@@ -72,19 +80,13 @@ def memory(folder: Path, rows: int) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--periods", type=int, default=1_000, help="0 skips this part")
-    parser.add_argument("--rows", type=int, default=10_000_000, help="0 skips this part")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=["updates", "memory"], nargs="?", default="updates")
+    parser.add_argument("--periods", type=int, default=1_000)
+    parser.add_argument("--rows", type=int, default=10_000_000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if arguments.periods:
-            short, long = (
-                update_costs(Path(scratch, name), n) for name, n in [("a", 10), ("b", arguments.periods)]
-            )
-            for way, few, many in zip(["pape update", "History.update"], short, long, strict=True):
-                print(
-                    f"{way}: {few:.2f} s on 10 periods, {many:.2f} s on {arguments.periods:,}: {many / few:.2f} times"
-                )
-            print("Target: at most 1.5 times.", flush=True)
-        if arguments.rows:
-            memory(Path(scratch, "c"), arguments.rows)
+        if arguments.part == "updates":
+            compare_updates(Path(scratch), arguments.periods)
+        else:
+            memory(Path(scratch), arguments.rows)

@@ -5,7 +5,7 @@ import io
 import json
 import logging
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
@@ -78,7 +78,7 @@ class Store(sqlite3.Connection):
         return pd.DataFrame(map(tuple, cursor), columns=[column[0] for column in cursor.description])
 
     def insert(self, how_and_where: str, rows: pd.DataFrame) -> None:
-        values = zip(*(rows[column].tolist() for column in rows), strict=True)
+        values = zip(*(rows[column].to_numpy(object).tolist() for column in rows), strict=True)
         self.executemany(f"INSERT {how_and_where} VALUES ({', '.join('?' * rows.shape[1])})", values)
 
     def setting(self, name: str) -> Any:
@@ -107,7 +107,7 @@ class Store(sqlite3.Connection):
     def write_rows(self, chunk: int, rows: pd.DataFrame) -> None:
         parquet = io.BytesIO()
         table = pa.Table.from_pandas(rows, preserve_index=False).replace_schema_metadata()
-        pq.write_table(table, parquet, compression="zstd", write_page_checksum=True)
+        pq.write_table(table, parquet, compression="zstd", use_dictionary=False, write_page_checksum=True)
         self.all("REPLACE INTO contents VALUES (?, ?)", chunk, parquet.getvalue())
 
 
@@ -165,8 +165,8 @@ def _not_a_history(folder: Path) -> InputError:
     return InputError(f"There is no history in {folder}. Start one with pape init (History.init).")
 
 
-def listed(values: Iterable[Any]) -> str:
-    return json.dumps(values.tolist() if isinstance(values, pd.Series) else list(values))
+def listed(values: pd.Series) -> str:
+    return json.dumps(values.to_numpy(object).tolist())
 
 
 def microseconds(times: Any) -> np.ndarray:
