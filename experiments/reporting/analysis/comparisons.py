@@ -23,13 +23,12 @@ LEADERBOARD_COLUMNS = [
 
 
 def compare_pairs(
-    scores: Scores, ranked: list[str], baseline: str | None, subjects: set[str]
+    families: dict[str, Scores], ranked: list[str], baseline: str | None, subjects: set[str]
 ) -> pd.DataFrame:
-    """Every pair of methods, on the mean over the metrics and on each metric.
+    """Every pair of methods, on each family of cases: those of one metric, or those of the `MEAN`.
 
     Holm's correction covers the pairs of ranked methods that hold one of `subjects`. No other pair is tested.
     """
-    families = {MEAN: scores} | scores.by_metric
     tables = []
     for metric, part in families.items():
         # The baseline comes first, so that it is always the one compared against.

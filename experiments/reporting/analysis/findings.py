@@ -60,10 +60,18 @@ class Findings:
         return (by_metric.any() & ~by_metric.all()).any().to_dict()
 
     @cached_property
+    def ranked_on(self) -> Scores:
+        """The cases of any mean over metrics: only the metrics of the reader's focus, so that it is ranked."""
+        focus, metric = self.view.focus, self.scores.cases["metric"]
+        if focus not in self.scores.methods or self.view.metrics:
+            return self.scores
+        return self.scores.where(metric.isin(metric[self.scores.offered[focus]]))
+
+    @cached_property
     def ranking(self) -> list[str]:
         """The methods that can be ranked, best first."""
-        complete = [method for method in self.contestants if method in self.scores.complete_methods]
-        return list(self.scores.average(self.scores.loss[complete]).sort_values(kind="stable").index)
+        complete = [method for method in self.contestants if method in self.ranked_on.complete_methods]
+        return list(self.ranked_on.average(self.ranked_on.loss[complete]).sort_values(kind="stable").index)
 
     @cached_property
     def baseline(self) -> str | None:
@@ -92,18 +100,19 @@ class Findings:
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        return compare_pairs(self.scores, self.contestants, self.baseline, set(self.subjects))
+        families = {MEAN: self.ranked_on} | self.scores.by_metric
+        return compare_pairs(families, self.contestants, self.baseline, set(self.subjects))
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:
         pairs = self.comparisons
         paired = pairs[(pairs["metric"] == MEAN) & (pairs["against"] == self.baseline)]
-        return rank_methods(self.scores, self.contestants, paired, self.costs)
+        return rank_methods(self.ranked_on, self.contestants, paired, self.costs)
 
     @cached_property
     def ablations(self) -> pd.DataFrame:
-        return contrast_ablations(self.run, self.scores, self.baseline)
+        return contrast_ablations(self.run, self.ranked_on, self.baseline)
 
     @cached_property
     def breakdown(self) -> pd.DataFrame:
-        return break_down(self.scores, self.baseline)
+        return break_down(self.ranked_on, self.baseline)

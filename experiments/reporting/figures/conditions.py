@@ -56,8 +56,8 @@ def conditions(findings: Findings) -> Drawing | None:
     grids[-1].set_xticks(np.arange(len(names)) + 0.5, names, rotation=35, ha="right", rotation_mode="anchor")
     notes = [
         "Darker orange is worse.",
-        wording.mean_note(findings.scores),
-        wording.extent_note(findings.scores.cases),
+        wording.mean_note(findings.ranked_on),
+        wording.extent_note(findings.ranked_on.cases),
     ]
     notes += wording.notes_on(findings, findings.answering)
     return Drawing("Where each method holds and where it breaks", figure, notes)

@@ -53,8 +53,8 @@ def leaderboard(findings: Findings) -> Drawing | None:
             panels[1], [formats.number(value, "+.1%") if value else "" for value in board["change"]]
         )
     notes = [
-        f"{wording.mean_note(findings.scores)} Lower is better.",
-        wording.resampling_note(findings.scores),
+        f"{wording.mean_note(findings.ranked_on)} Lower is better.",
+        wording.resampling_note(findings.ranked_on),
     ]
     return Drawing("Leaderboard", figure, notes + _notes(findings, board))
 
@@ -81,8 +81,8 @@ def ablation(findings: Findings) -> Drawing | None:
     for axes in panels:
         _label_as_change(axes, gap=1 / width)
     notes = [
-        f"{wording.mean_note(findings.scores)} Lower is better.",
-        wording.resampling_note(findings.scores),
+        f"{wording.mean_note(findings.ranked_on)} Lower is better.",
+        wording.resampling_note(findings.ranked_on),
     ]
     return Drawing(
         "What each part contributes",
@@ -136,13 +136,13 @@ def error_against_cost(findings: Findings) -> Drawing | None:
     label_log_axis(axes.xaxis, gap=0.5 / findings.view.width)
     label_log_axis(axes.yaxis)
     add_legend(figure, entries)
-    notes = [wording.mean_note(findings.scores), "The line is the lowest error to be had at each cost."]
+    notes = [wording.mean_note(findings.ranked_on), "The line is the lowest error to be had at each cost."]
     return Drawing("Error against cost", figure, notes + _notes(findings, board))
 
 
 def _drawable(findings: Findings) -> pd.DataFrame:
     board = findings.leaderboard.set_index("method")
-    comparable = board.index.isin(findings.answering) & board.index.isin(findings.scores.complete_methods)
+    comparable = board.index.isin(findings.answering) & board.index.isin(findings.ranked_on.complete_methods)
     return board[comparable & np.isfinite(board["nmae"])].copy()
 
 

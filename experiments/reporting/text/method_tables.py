@@ -134,7 +134,7 @@ def leaderboard_table(findings: Findings) -> Table:
         "CPU ms a chunk": lambda row: formats.milliseconds(row.seconds_per_chunk),
     }
     notes = [
-        f"{wording.mean_note(findings.scores)} A method that lacks a metric is not ranked.",
+        f"{wording.mean_note(findings.ranked_on)} A method that lacks a metric is not ranked.",
         wording.resampling_note(findings.scores),
         "CPU time includes fitting.",
     ]
@@ -237,7 +237,7 @@ def ablation_table(findings: Findings) -> Table:
         "Against": column_of(contrasts, lambda row: findings.run.label(row.against)),
         "Change": column_of(contrasts, change_of),
     }
-    notes = [wording.mean_note(findings.scores), wording.resampling_note(findings.scores)]
+    notes = [wording.mean_note(findings.ranked_on), wording.resampling_note(findings.scores)]
     return method_table(
         findings, "ablation", "Each variant against the method that it varies", columns, notes
     )

@@ -24,7 +24,7 @@ def breakdown_tables(findings: Findings) -> Iterator[Table]:
         columns = {
             group: column_of(part, lambda row: formats.error(row.nmae)) for group, part in groups.items()
         }
-        notes = [wording.mean_note(findings.scores)]
+        notes = [wording.mean_note(findings.ranked_on)]
         table = method_table(findings, f"by_{by}", f"Mean NMAE by {name}", columns, notes, of_means=True)
         table.rows_apart.append(["Cases", *(f"{part['cases'].max():,}" for part in groups.values())])
         yield _upright(table, name.capitalize())
@@ -54,7 +54,7 @@ def _upright(table: Table, corner: str) -> Table:
 
 def by_dataset_tables(findings: Findings) -> Iterator[Table]:
     """Every dataset side by side: the error, and the coverage."""
-    scores = findings.scores
+    scores = findings.ranked_on
     tuned = scores.cases.groupby("dataset")["tuned"].any()
     if len(tuned) < 2:
         return
@@ -63,7 +63,7 @@ def by_dataset_tables(findings: Findings) -> Iterator[Table]:
     columns = {
         names[dataset]: {m: formats.error(v) for m, v in row.items()} for dataset, row in nmae.iterrows()
     }
-    notes = [f"The mean over {', '.join(map(metric_label, findings.metrics))}, and over the models."]
+    notes = [f"The mean over {', '.join(map(metric_label, scores.metrics))}, and over the models."]
     yield _upright(
         method_table(findings, "by_dataset", "Mean NMAE by dataset", columns, notes, of_means=True), "Dataset"
     )
@@ -92,7 +92,7 @@ def tables_of_each_dataset(findings: Findings) -> Iterator[Table]:
 
 
 def worst_scenarios_table(findings: Findings) -> Table:
-    method, scores, scenario = findings.focus or findings.methods[0], findings.scores, ["dataset", "model"]
+    method, scores, scenario = findings.focus or findings.methods[0], findings.ranked_on, ["dataset", "model"]
     nmae = scores.mean_over_metrics(scores.loss, scenario)
     change = scores.mean_over_metrics(scores.cases[["change"]].abs(), scenario)["change"]
     chunks = scores.cases.groupby(scenario)["chunk"].nunique()
@@ -110,7 +110,7 @@ def worst_scenarios_table(findings: Findings) -> Table:
     header = ["Dataset", "Model", "Best method", "Its NMAE", f"NMAE of {label}", "Realized change", "Chunks"]
     notes = [
         wording.data_note(findings),
-        "NMAE is the mean over the metrics.",
+        f"NMAE is the mean over {wording.listed(map(metric_label, scores.metrics))}.",
         "Realized change is the mean distance from the reference value, in standard errors.",
     ]
     return Table("worst", f"Worst scenarios of {label}", header, rows, notes, text_columns=3)

@@ -38,10 +38,11 @@ def label(findings: Findings, method: str) -> str:
 
 def label_of_mean(findings: Findings, method: str) -> str:
     """The label beside a mean over metrics, which must say if the method lacks some."""
-    if method in findings.scores.complete_methods:
-        return label(findings, method)
-    offered = findings.scores.cases.loc[findings.scores.offered[method], "metric"].unique()
-    only = "" if len(offered) == len(findings.metrics) else f" ({', '.join(map(metric_label, offered))} only)"
+    scores = findings.ranked_on
+    offered = scores.cases.loc[scores.offered[method], "metric"].unique()
+    only = (
+        "" if len(offered) in (0, len(scores.metrics)) else f" ({', '.join(map(metric_label, offered))} only)"
+    )
     return label(findings, method) + only
 
 
@@ -151,12 +152,15 @@ def _verdict(findings: Findings) -> str:
     places = {"": "", ALL: "Among the methods that cover every problem, "}
     leader = places.get(findings.problem, f"On {findings.problem} problems, ") + label(findings, ranking[0])
     error = f"a mean NMAE of {nmae[ranking[0]]:.2f}"
+    if findings.ranked_on.metrics != findings.metrics:
+        error += f" on {listed(map(metric_label, findings.ranked_on.metrics))} alone"
     if len(ranking) == 1:
         text = f"{leader} is the only ranked method, with {error}."
     else:
         text = f"{leader} leads with {error}: {_standing(findings, ranking[0])}."
     if focus and focus in findings.contestants and focus not in ranking:
-        hint = "" if findings.lacks_datasets[focus] else ": pape-report --metrics compares on fewer metrics"
+        can_be = not (findings.lacks_datasets[focus] or findings.view.focus)
+        hint = ": name it in pape-report --focus to rank all on its metrics" * can_be
         text += f" {label_of_mean(findings, focus)} is not ranked{hint}."
     if focus and focus in ranking[1:] and focus in findings.subjects:
         place = f"{ranking.index(focus) + 1} of {len(ranking)}"

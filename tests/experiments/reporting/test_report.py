@@ -161,7 +161,17 @@ def test_the_first_sentence_claims_what_the_tests_support_and_no_more(tmp_path, 
 
 def test_a_method_that_lacks_a_metric_is_told_so_and_ranked_on_request():
     run = made_up_run({"cot": 0.1, "pape": 1})
-    assert "cot (Accuracy only) is not ranked" in wording.verdicts(Study(run, focus="cot"))[0]
+    assert (
+        "cot (Accuracy only) is not ranked"
+        in wording.verdicts(Study(run, focus="cot", metrics=["accuracy", "f1"]))[0]
+    )
+    focused = Study(run, focus="cot")
+    assert "on Accuracy alone: it significantly beats pape" in wording.verdicts(focused)[0]
+    assert (
+        focused.parts[0].leaderboard["nmae"].tolist()
+        == Study(run, metrics=["accuracy"]).parts[0].leaderboard["nmae"].tolist()
+    )
+    assert set(focused.parts[0].summary["metric"]) == {"accuracy", "roc_auc", "f1"}
     assert wording.verdicts(Study(run, metrics=["accuracy"]))[0].startswith("cot leads")
 
 
