@@ -1,6 +1,6 @@
 """How often a monitor cries wolf without drift, and how soon it finds a concept shift, on synthetic rows.
 
-    python benchmarks/false_alarms.py                           # 10 runs of 100 chunks for each problem
+    python benchmarks/false_alarms.py                           # 8 runs of 100 chunks for each problem
     python benchmarks/false_alarms.py --runs 100 --problems binary
 
 Each run has a reference of its own. After its 100 healthy chunks come 20 with a changed concept: for classifiers,
@@ -54,7 +54,7 @@ def run(problem: str, seed: int, method: str, budget: int) -> dict:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--runs", type=int, default=8)
     parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
     parser.add_argument("--workers", type=int, default=-1)
     options = parser.parse_args()

@@ -81,8 +81,10 @@ def read_levels(column: pd.Series, decimal_mark: str) -> pd.Series:
 
 
 def without_zero_fraction(text: pd.Series, decimal_mark: str) -> pd.Series:
-    """Whole numbers as they were before a missing value turned their column into floats."""
-    return text.str.replace(rf"^(-?\d+)[{decimal_mark}]0+$", r"\1", regex=True)
+    """Whole numbers as they were before they became floats, such as 1.0 or NumPy's 1.000e+00."""
+    return text.str.replace(
+        rf"^(-?\d+)(?:[{decimal_mark}]0+|(?:[{decimal_mark}]0+)?[eE][+-]00)$", r"\1", regex=True
+    )
 
 
 def distinct_values(column: pd.Series) -> tuple[np.ndarray, list[Any]]:

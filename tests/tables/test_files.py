@@ -271,6 +271,8 @@ def test_any_column_can_show_the_decimal_mark(saved, text, mark):
 
 
 def test_reference_labels(saved):
+    as_numpy_writes = ROWS.assign(label=ROWS.label.map("{:.18e}".format))
+    assert read(as_numpy_writes).rows["label"].tolist() == ROWS.label.tolist()
     with pytest.raises(InputError, match=r"'label' .* data row 4.* label: 2"):
         read(saved(changed("label", [3, 50], "NA")))
     with pytest.raises(InputError, match="exactly two classes"):

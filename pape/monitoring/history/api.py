@@ -1,9 +1,8 @@
 """`History`: the commands `init`, `update`, `choose`, `explain` and `report`, in Python."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
 from numbers import Integral
@@ -15,7 +14,6 @@ import pandas as pd
 
 from pape.base.atomic import require_writable
 from pape.base.names import fold, quoted, suggestion
-from pape.base.notices import Notice
 from pape.errors import InputError
 from pape.monitoring.api import Monitor
 from pape.monitoring.assessor import Assessor
@@ -29,6 +27,7 @@ from pape.monitoring.history.new_labels import NewLabels
 from pape.monitoring.history.new_rows import NewRows, unused_in_reference
 from pape.monitoring.history.revision import revise
 from pape.monitoring.history.store import DATABASE, MONITOR, REFERENCE, Store, transaction
+from pape.monitoring.history.update import RECENT_PERIODS, Update
 from pape.monitoring.methods import method_key, method_needs
 from pape.monitoring.notices import MISSING_PERIODS, NEW_CLASSES
 from pape.monitoring.output.export import write_outputs
@@ -36,32 +35,7 @@ from pape.tables.sources import files_of
 from pape.tracking.chunks import Chunking
 from pape.tracking.tracker import EVIDENCE_VERSION
 
-RECENT_PERIODS = 60
 Paths = str | os.PathLike | Sequence[str | os.PathLike]
-
-
-@dataclass(frozen=True)
-class Update:
-    """What one update changed, and what it has to tell."""
-
-    rows: int
-    labels: int
-    """How many were new, or corrected."""
-    periods: list[str]
-    """Those whose estimates are new, or revised."""
-    new_alerts: list[Notice]
-    faults: list[Notice]
-    """Each alert and fault is told by one update only."""
-    estimates: Estimates | None = field(repr=False)
-    """Of the latest 60 periods. None until there are rows."""
-
-    @property
-    def cannot_tell(self) -> bool:
-        """Whether that is the status of the latest complete period, in any segment that has rows in it."""
-        if self.estimates is None or (complete := self.estimates[~self.estimates["filling"]]).empty:
-            return False
-        latest = complete[complete["period"] == complete["period"][complete["stop"].idxmax()]]
-        return bool((latest["status"] == "cannot_tell").any())
 
 
 class History:
@@ -146,7 +120,7 @@ class History:
             if store.now() is not None:
                 recent = self._estimates(store, shown, alerted, RECENT_PERIODS)
                 if output:
-                    _write(store, self._estimates(store, shown, alerted), output)
+                    _write(store, self._estimates(store, shown, alerted)(), output)
         return Update(*added, periods, new_alerts, found, recent)
 
     def choose(self, budget: int, period: Any = None) -> pd.DataFrame:
@@ -186,7 +160,7 @@ class History:
     def report(self, output: Paths = ()) -> Estimates:
         """Every period's present estimates, in the columns of `Monitor.estimate`, also written to any `output`."""
         with self._current() as store:
-            estimates = self._estimates(store, faults.standing(store))
+            estimates = self._estimates(store, faults.standing(store))()
             _write(store, estimates, output)
         return estimates
 
@@ -236,7 +210,7 @@ class History:
     def _revise(self, store: Store) -> list[str]:
         return revise(store, self._assessor, self._chunking, self._uses_labels)
 
-    def _estimates(self, store: Store, *facts: Any) -> Estimates:
+    def _estimates(self, store: Store, *facts: Any) -> Callable[[], Estimates]:
         return reading.read_estimates(store, self._assessor, self.path.absolute().name, *facts)
 
     def _chunks(self, store: Store, period: Any, first_by: str) -> list[Row]:

@@ -1,8 +1,10 @@
 """What the history holds, as tables."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from sqlite3 import Row
+from typing import Any
 
 import pandas as pd
 
@@ -22,27 +24,33 @@ def read_estimates(
     faults: Sequence[Notice],
     new_alerts: Collection[int] | None = None,
     latest: int | None = None,
-) -> Estimates:
-    """Of every period, or of the `latest` so many. Rows' positions count by period, and then by segment."""
+) -> Callable[[], Estimates]:
+    """Read every period, or the `latest` so many. Putting them together takes longer, and waits for the call."""
     cutoff = "SELECT DISTINCT period FROM chunks ORDER BY period DESC LIMIT 1 OFFSET ?"
     after = None if latest is None else store.one(cutoff, latest)
     query = "SELECT chunk, segment, period, size, assessment FROM chunks JOIN assessments USING (chunk)"
     chunks = store.frame(f"{query} WHERE period > coalesce(?, -9e18) ORDER BY period, segment", after)
-    chunks["stop"] = chunks["size"].cumsum() + store.one(
-        "SELECT total(size) FROM chunks WHERE period <= ?", after
-    )
+    # Rows' positions count by period, and then by segment.
+    rows_before = store.one("SELECT total(size) FROM chunks WHERE period <= ?", after)
+    chunks["stop"] = rows_before + chunks["size"].cumsum()
     chunks = chunks.sort_values(["segment", "period"], ignore_index=True)
-    assessments = [Assessment.from_json(json.loads(text)) for text in chunks["assessment"]]
-    for assessment, size, stop in zip(assessments, chunks["size"], chunks["stop"], strict=True):
-        for record in assessment.records:
-            record |= {"start": int(stop - size), "stop": int(stop)}
-    return assessor.tabulate(
-        assessments,
+    return partial(
+        _tabulate,
+        assessor,
+        chunks,
         production=name if after is None else f"the latest {latest} periods of {name}",
         period=store.setting("period"),
         faults=faults,
         new_alerts=None if new_alerts is None else chunks.index[chunks["chunk"].isin(new_alerts)].tolist(),
     )
+
+
+def _tabulate(assessor: Assessor, chunks: pd.DataFrame, **facts: Any) -> Estimates:
+    assessments = [Assessment.from_json(json.loads(text)) for text in chunks["assessment"]]
+    for assessment, size, stop in zip(assessments, chunks["size"], chunks["stop"], strict=True):
+        for record in assessment.records:
+            record |= {"start": int(stop - size), "stop": int(stop)}
+    return assessor.tabulate(assessments, **facts)
 
 
 def read_revisions(store: Store) -> pd.DataFrame:
