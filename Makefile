@@ -28,7 +28,8 @@ wheel-check: setup
 
 # The library's tests, with the lowest version of each dependency that pyproject.toml allows.
 OLDEST ?= /tmp/pape-oldest
-OLDEST_TESTS ?= tests/base tests/tables tests/library tests/monitoring
+OLDEST_TESTS ?= tests/base tests/tables tests/metrics tests/problems tests/learners tests/shift tests/uncertainty \
+	tests/estimators tests/tracking tests/monitoring
 test-oldest: | $(BIN)/uv
 	$(UV) venv --clear --python $(PYTHON) $(OLDEST)
 	$(UV) pip compile --python $(PYTHON) --resolution lowest-direct --extra databases pyproject.toml -o $(OLDEST)/lowest.txt

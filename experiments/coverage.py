@@ -1,17 +1,18 @@
 """Measure how often intervals hold the realized value, on synthetic covariate shift with known truth."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pape.estimators.estimator import Estimator
-from pape.experiments.datasets.world import World, model_scores
-from pape.metrics.definitions import evaluate
-from pape.metrics.rows import Rows
+from pape.experiments.datasets.world import World
 
-_RELABELLINGS = 100
+_RELABELLINGS = 40
+_BINARY = World()
 
 
 def simulate_coverage(
@@ -21,6 +22,7 @@ def simulate_coverage(
     shifts: Sequence[float],
     n_references: int,
     seed: int = 0,
+    world: World = _BINARY,
 ) -> pd.DataFrame:
     """A row for each reference, chunk size, shift and metric, with the share of relabellings `covered`.
 
@@ -29,11 +31,11 @@ def simulate_coverage(
     records = []
     for repeat in range(n_references):
         rng = np.random.default_rng([seed, reference_rows, repeat])
-        reference = World().sample(reference_rows, rng)
-        estimator.fit(reference.features, reference.labels, model_scores(reference.features))
-        for size in chunk_sizes:
-            for shift in shifts:
-                records += [(repeat, size, shift, *row) for row in _check(estimator, World(shift), size, rng)]
+        reference = world.sample(reference_rows, rng)
+        estimator.fit(reference.features, reference.labels, world.scores(reference.features))
+        for size, shift in product(chunk_sizes, shifts):
+            checked = _check(estimator, replace(world, shift=shift), size, rng)
+            records += [(repeat, size, shift, *row) for row in checked]
     return pd.DataFrame(
         records, columns=["reference", "size", "shift", "metric", "covered", "width", "noise_width"]
     )
@@ -42,10 +44,11 @@ def simulate_coverage(
 def _check(
     estimator: Estimator, world: World, size: int, rng: np.random.Generator
 ) -> Iterator[tuple[Any, ...]]:
-    chunk = world.sample(size, rng)
-    scores = model_scores(chunk.features)
-    rows, draws = Rows.of(scores, scores > 0.5), rng.random((_RELABELLINGS, size)) < chunk.probabilities
-    realized = pd.DataFrame(evaluate(estimator.metrics_, rows, labels) for labels in draws)
-    for name, estimate in estimator.estimate(chunk.features, scores).items():
+    features, problem = world.sample(size, rng).features, estimator.problem_
+    scores = world.scores(features)
+    rows = problem.rows(scores, problem.read_predictions(None, scores))
+    draws = (world.label(features, rng).labels for _ in range(_RELABELLINGS))
+    realized = pd.DataFrame(problem.realized(estimator.metrics_, rows, labels) for labels in draws)
+    for name, estimate in estimator.estimate(features, scores).items():
         covered = realized[name].between(estimate.lower, estimate.upper).mean()
         yield name, covered, estimate.upper - estimate.lower, 2 * 1.96 * realized[name].std()

@@ -78,9 +78,12 @@ class World:
     def _sample(self, n: int, rng: np.random.Generator) -> Sample:
         numbers = rng.normal(size=(n, len(NUMBERS))) + self.shift * _DIRECTION
         region = np.where(rng.random(n) < self.new_region_share, 4, rng.integers(4, size=n))
-        x0, x1, x2, x3 = numbers.T
+        return self.label(pd.DataFrame(numbers, columns=NUMBERS).assign(region=region), rng)
+
+    def label(self, features: pd.DataFrame, rng: np.random.Generator) -> Sample:
+        (x0, x1, x2, x3), region = features[NUMBERS].to_numpy().T, features["region"].to_numpy()
         signal = 1.6 * x0 + self.x1_effect * x1 + 0.6 * x0 * x2 + 0.6 * x3 + _REGION_EFFECTS[region]
-        return self._labelled(pd.DataFrame(numbers, columns=NUMBERS).assign(region=region), signal, rng)
+        return self._labelled(features, signal, rng)
 
     def _labelled(self, features: pd.DataFrame, signal: np.ndarray, rng: np.random.Generator) -> Sample:
         return Sample(features, expit(signal), rng.random(len(signal)) < expit(signal))

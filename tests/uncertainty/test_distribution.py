@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
+from samples import realized
 from scipy import stats
 
 from pape import metric_distribution
-from pape.metrics.definitions import realized, resolve_metrics
 from pape.uncertainty.poisson_binomial import poisson_binomial
 
 coins = st.lists(
@@ -27,7 +27,7 @@ def test_exact_distributions_equal_enumeration(metric, coins):
     p, predictions = map(np.array, zip(*coins, strict=True))
     masses, undefined = Counter(), 0
     for labels in map(np.array, product([False, True], repeat=len(p))):
-        (value,) = realized(resolve_metrics(metric), labels, p, predictions).values()
+        (value,) = realized(metric, labels, p, predictions).values()
         mass = np.where(labels, p, 1 - p).prod()
         if np.isnan(value):
             undefined += mass
@@ -77,9 +77,7 @@ def test_ranking_distributions_match_simulation(metric, n, rarity):
     rng = np.random.default_rng(1)
     p = rng.beta(0.6, 0.6 * rarity, n)
     scores = (0.8 * p + 0.2 * rng.random(n)).round(2)
-    draws = [
-        realized(resolve_metrics(metric), rng.random(n) < p, scores, p > 0.5)[metric] for _ in range(2000)
-    ]
+    draws = [realized(metric, rng.random(n) < p, scores, p > 0.5)[metric] for _ in range(2000)]
     distribution = metric_distribution(metric, p, scores=scores)
     for level in (0.025, 0.5, 0.975):
         error = distribution.quantile(level) - np.nanquantile(draws, level)

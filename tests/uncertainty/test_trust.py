@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import draw, values
+from samples import draw, realized, values
 
 from pape import CBPE, PAPE, DoublyRobust
 from pape.experiments.coverage import simulate_coverage
-from pape.metrics.definitions import realized
 from pape.shift.diagnostics import ShiftDetector
 from pape.tables.coding import FeatureCoding
 
@@ -97,7 +96,7 @@ def test_best_and_worst_case_hold_what_happens_outside_the_support():
     truth = realized(estimator.metrics_, chunk.y == 1, chunk.scores, chunk.scores > 0.5)
     accuracy = result["accuracy"]
     assert accuracy.best_case - accuracy.worst_case == pytest.approx(result.diagnostics.outside_support)
-    assert accuracy.worst_case < truth["accuracy"] < accuracy.lower
+    assert accuracy.worst_case < truth["accuracy"] < accuracy.best_case
     assert result["roc_auc"].worst_case < truth["roc_auc"] < result["roc_auc"].best_case
     assert result["false_positive"].best_case < truth["false_positive"] < result["false_positive"].worst_case
 

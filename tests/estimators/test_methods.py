@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import draw
+from samples import draw, realized
 from scipy.special import expit, softmax
 
-from pape import CBPE, PAPE, DoublyRobust, baselines, check_method
+from pape import CBPE, PAPE, DoublyRobust, Tracker, baselines, check_method
 from pape.experiments.ablations import NoCorrection, NoLinear, ScoreOnly
-from pape.metrics.definitions import realized
 
-OURS = [CBPE, PAPE, DoublyRobust, *(getattr(baselines, name) for name in baselines.__all__)]
+OURS = [CBPE, PAPE, DoublyRobust, Tracker, *(getattr(baselines, name) for name in baselines.__all__)]
 
 
 @pytest.mark.parametrize("method", OURS)

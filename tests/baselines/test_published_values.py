@@ -6,12 +6,13 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from samples import values
 
 from pape import CBPE, PAPE
-from pape.baselines import ATC, COT, DoC, ImportanceWeighting, ReverseTesting, TestSet
+from pape.baselines import ATC, COT, DLE, DoC, ImportanceWeighting, ReverseTesting, TestSet
 from pape.experiments.stages.realizing import standard_errors
-from pape.metrics.definitions import DEFAULT_METRICS, resolve_metrics
 from pape.metrics.rows import Reference
+from pape.problems.binary import Binary
 
 MODELS = ["logistic_regression", "random_forest", "lightgbm", "xgboost", "ft_transformer"]
 
@@ -72,7 +73,7 @@ def test_standard_errors_are_near_the_published(test_data, alaska, model):
     rows = alaska.query("partition == 'reference'")
     scores, predictions = rows[f"score_{model}"].to_numpy(float), rows[f"prediction_{model}"].to_numpy(bool)
     reference = Reference(scores, predictions, np.empty((len(rows), 0)), rows["label"].to_numpy(bool))
-    ours = standard_errors(resolve_metrics(DEFAULT_METRICS), reference, reference.labels, 2000, 500, seed=0)
+    ours = standard_errors(Binary().metrics(), reference, reference.labels, 2000, 500, seed=0)
     published = pd.read_csv(test_data / "paper/standard_errors.csv", index_col=["task", "state", "model"])
     assert ours.to_dict() == pytest.approx(published.loc["employment", "AK", model].to_dict(), rel=0.15)
 
@@ -93,3 +94,30 @@ def test_cbpe_matches_nannyml_on_its_own_scores(test_data):
         chunk = production.iloc[2000 * number : 2000 * (number + 1)]
         result = estimator.estimate(None, chunk.predicted_probability, chunk.prediction)
         assert [result[name].value for name in metrics] == pytest.approx(row[metrics].tolist(), abs=1e-6)
+
+
+def against_nannyml(test_data, rows, expected, size, estimator, inputs):
+    table, expected = pd.read_parquet(test_data / rows), pd.read_csv(test_data / expected, index_col="chunk")
+    reference, production = (table[table["partition"] == part] for part in ("reference", "production"))
+    X, *outputs = inputs(reference)
+    estimator.set_params(metrics=list(expected)).fit(X, reference["label"], *outputs)
+    chunks = (production[size * number : size * (number + 1)] for number in expected.index)
+    return pd.DataFrame(values(estimator.estimate(*inputs(chunk))) for chunk in chunks), expected
+
+
+def test_multiclass_cbpe_matches_nannyml(test_data):
+    def inputs(rows):
+        return None, rows.filter(like="score_"), rows["prediction"]
+
+    files = "expected/multiclass_rows.parquet", "expected/multiclass_cbpe.csv"
+    ours, theirs = against_nannyml(test_data, *files, 2000, CBPE(), inputs)
+    assert ours.to_numpy() == pytest.approx(theirs.to_numpy(), abs=1e-6)
+
+
+def test_dle_matches_nannyml(test_data):
+    def inputs(rows):
+        return rows.drop(columns=["partition", "prediction", "label"]), rows["prediction"]
+
+    files = "expected/regression_rows.parquet", "expected/regression_dle.csv"
+    ours, theirs = against_nannyml(test_data, *files, 1000, DLE(problem="regression"), inputs)
+    assert ours.to_numpy() == pytest.approx(theirs.to_numpy(), rel=1e-4)

@@ -8,8 +8,9 @@ from samples import draw
 from sklearn import metrics as sk
 
 from pape import CBPE, InputError, business_value
-from pape.metrics.definitions import evaluate, resolve_metrics
+from pape.metrics.definitions import evaluate
 from pape.metrics.rows import Rows
+from pape.problems.binary import Binary
 
 ON_PREDICTIONS = {
     "accuracy": sk.accuracy_score,
@@ -30,14 +31,14 @@ def test_realized_metrics_equal_scikit_learns_despite_ties(seed, decimals, weigh
     weights = rng.exponential(size=80) if weighted else None
     expected = {name: f(labels, predictions, sample_weight=weights) for name, f in ON_PREDICTIONS.items()}
     expected |= {name: f(labels, scores, sample_weight=weights) for name, f in ON_SCORES.items()}
-    ours = evaluate(resolve_metrics(list(expected)), Rows.of(scores, predictions), labels, weights)
+    ours = evaluate(Binary().metrics(list(expected)), Rows.of(scores, predictions), labels, weights)
     assert ours == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("name", ON_SCORES)
 @given(seed=st.integers(0, 10**6))
 def test_ranking_gradients_equal_finite_differences(name, seed):
-    rng, (metric,) = np.random.default_rng(seed), resolve_metrics(name)
+    rng, (metric,) = np.random.default_rng(seed), Binary().metrics(name)
     ranks, p, ones = rng.integers(10, size=30), rng.uniform(0.1, 0.9, 30), np.ones(30)
     ranks = np.unique(ranks, return_inverse=True)[1]
     slopes = [
@@ -72,4 +73,4 @@ def test_cells_business_value_and_own_functions_agree():
 )
 def test_bad_metrics_get_a_message(metrics, message):
     with pytest.raises(InputError, match=message):
-        resolve_metrics(metrics)
+        Binary().metrics(metrics)
