@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-CONDITION_STATUS = 3
-
 
 def add_command(commands: _SubParsersAction, name: str, purpose: str, usage: str, run: str) -> ArgumentParser:
     """`run` names, as "module:function", what takes the parsed arguments and returns the exit status."""

@@ -1,10 +1,11 @@
 """What `pape init`, `update`, `choose`, `explain` and `report` do with their parsed arguments."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 
 from pape.base.spreadsheet import csv_text
-from pape.cli.flags import CONDITION_STATUS
-from pape.cli.run_batch import build_monitor, check_outputs, confirm
+from pape.cli.monitors import build_monitor
+from pape.cli.outputs import check_outputs, confirm, exit_status
 from pape.monitoring.history import History
 from pape.monitoring.notices import DATA_FAULTS
 from pape.monitoring.output import terminal
@@ -46,18 +47,12 @@ def update(arguments: Namespace) -> int:
         terminal.print_verdict(done.estimates, done.estimates.summary)
         confirm(arguments.output)
     terminal.print_lines(done.new_alerts, style="bold red")
-    reasons = {
+    reasons: dict[str, Sequence[str]] = {
         "new-alert": done.new_alerts,
         "cannot-tell": ["The latest complete period cannot be judged."] * done.cannot_tell,
         "data": [fault for fault in done.faults if fault.code in DATA_FAULTS],
     }
-    met = [
-        f"Failing on {name}: {found[0]}"
-        for name, found in reasons.items()
-        if found and name in arguments.fail_on
-    ]
-    terminal.print_lines(met)
-    return CONDITION_STATUS if met else 0
+    return exit_status(reasons, arguments.fail_on)
 
 
 def choose(arguments: Namespace) -> int:

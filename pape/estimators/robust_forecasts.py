@@ -62,9 +62,8 @@ class RobustForecaster:
             *(np.nan_to_num(fitted[:, [column]]) for column in liveliest),
         ]
         shares = explained_shares(rows.features, categorical, signals).max(axis=0)
-        never_varied = np.fmin.reduce(rows.features) == np.fmax.reduce(
-            rows.features
-        )  # so it may matter or not
+        # A feature that never varied may matter or not.
+        never_varied = np.fmin.reduce(rows.features) == np.fmax.reduce(rows.features)
         self._relevance = np.where(never_varied, 0.5, np.sqrt(shares / _FULL_RELEVANCE).clip(max=1))
 
     def __call__(self, chunk: Rows, shift: Shift) -> Forecast:

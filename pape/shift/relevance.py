@@ -19,7 +19,7 @@ _LEAK = NoticeKind(
 
 
 def explained_shares(features: Floats, categorical: Bools, targets: Sequence[Floats]) -> Floats:
-    """For each target and feature, the share of the target's columns' variance that the feature's cells explain."""
+    """For each target and feature, the share of the target's variance that the feature's cells surely explain."""
     rows = np.random.default_rng(0).permutation(len(features))[:_ROWS]
     centred, bins = (
         [t[rows] - t[rows].mean(axis=0) for t in targets],
@@ -31,12 +31,12 @@ def explained_shares(features: Floats, categorical: Bools, targets: Sequence[Flo
             continue
         cells = Partition(values, categorical[j], bins).of(values)
         counts = np.bincount(cells)
+        filled = np.count_nonzero(counts)
+        luck = 2 * np.sqrt(2 * filled) / len(rows)  # twice the spread of what an idle feature explains
         for i, target in enumerate(centred):
             between = sum(np.bincount(cells, column) ** 2 for column in target.T) @ (1 / counts.clip(1))
             left = 1 - between / ((target**2).sum() or np.inf)
-            shares[i, j] = 1 - left * (len(rows) - 1) / (
-                len(rows) - np.count_nonzero(counts)
-            )  # less chance's share
+            shares[i, j] = 1 - left * (len(rows) - 1) / (len(rows) - filled) - luck
     return shares.clip(0, 1)
 
 

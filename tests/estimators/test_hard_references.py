@@ -84,7 +84,7 @@ def test_leaving_the_support_widens_the_interval_only_where_it_could_matter():
     inside_width, idle_width, vital_width = (
         r["accuracy"].upper - r["accuracy"].lower for r in (inside, idle, vital)
     )
-    assert idle_width < 1.5 * inside_width < vital_width
+    assert inside_width < idle_width < vital_width / 2
     assert [result.cannot_tell for result in (inside, idle, vital)] == [False, False, True]
 
 

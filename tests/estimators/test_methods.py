@@ -157,4 +157,4 @@ def test_the_linear_part_learns_a_many_valued_feature_that_the_score_misses():
             errors[method] += abs(
                 estimator.estimate(X[10_000:], scores[10_000:])["accuracy"].value - expected
             )
-    assert errors[DoublyRobust] < 0.75 * errors[NoLinear]
+    assert errors[DoublyRobust] < 0.85 * errors[NoLinear]

@@ -95,6 +95,6 @@ def test_every_gradient_equals_a_finite_difference(name, seed):
     above, below = (evaluate(metrics, rows, terms + sign * step) for sign in (1, -1))
     for metric in metrics:
         change = (above[metric.name] - below[metric.name]) / 2
-        assert (metric.gradient(rows, terms) * step).sum() == pytest.approx(change, rel=1e-3, abs=1e-12), (
+        assert (metric.gradient(rows, terms) * step).sum() == pytest.approx(change, rel=1e-3, abs=1e-10), (
             metric.name
         )

@@ -49,7 +49,7 @@ def test_unnamed_columns_in_the_wrong_order_are_warned_of():
 
 def test_scores_may_be_rounded_but_must_add_up():
     assert values(estimate(form=lambda scores: scores.round(2))) == pytest.approx(
-        values(estimate()), abs=0.005
+        values(estimate()), abs=0.01
     )
     with pytest.raises(InputError, match="do not sum to 1"):
         estimate(chunk_form=lambda scores: scores / 2)

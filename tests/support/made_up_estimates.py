@@ -29,9 +29,7 @@ def series(estimates, metric="accuracy", limit=0.8, reference=0.85, period="M", 
 
     def past(values):
         below = values > limit if METRICS[metric].higher_is_better is False else values < limit
-        return (
-            (below | (values > rows.upper_limit)) & (rows.rows >= 100) & ~rows.filling
-        )
+        return (below | (values > rows.upper_limit)) & (rows.rows >= 100) & ~rows.filling
 
     margin = 0.02 * abs(reference or 1)
     missed = ((rows.realized - rows.estimate).abs() > margin).astype("boolean").mask(rows.realized.isna())

@@ -112,8 +112,8 @@ def test_concept_shift_cannot_be_seen():
 @pytest.mark.parametrize("method", [CBPE, PAPE, DoublyRobust])
 def test_classes_in_place_of_scores_are_noticed(method):
     chunk = draw(500, seed=1)
-    (warning,) = method().fit(*draw(2000)).estimate(chunk.X, chunk.scores > 0.5).warnings
-    assert "0 or 1" in warning
+    warnings = method().fit(*draw(2000)).estimate(chunk.X, chunk.scores > 0.5).warnings
+    assert any("0 or 1" in warning for warning in warnings)
 
 
 @pytest.mark.parametrize("size", [30, 300, 2000])

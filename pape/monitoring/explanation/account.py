@@ -53,7 +53,8 @@ def _account(rows: pd.DataFrame) -> Iterator[str]:
         shown = parts["contribution"].abs().rank(ascending=False, method="first") <= MOST_SHOWN
         for part in parts[shown].itertuples():
             level = f"{part.level}: " if part.kind == "segment" else ""
-            labels = "" if pd.isna(part.from_labels) else f"; labels reveal {signed(part.from_labels)}"
+            amount = signed(part.from_labels)
+            labels = "" if amount in ("?", signed(0)) else f"; labels reveal {amount}"
             yield f"{signed(part.contribution):>12}  {level}{part.description}{labels}"
         if len(rest := parts[~shown]):
             yield f"{signed(rest['contribution'].sum()):>12}  {count(len(rest), f'more {noun}')}"

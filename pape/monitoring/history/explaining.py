@@ -38,7 +38,9 @@ def explain_chunks(
                     name: (change.lower, change.upper) for name, change in tracker.explain(number).items()
                 }
         else:
-            expected.append(label_free_result(assessor, chunk, rows).forecast.expected)
+            forecast = label_free_result(assessor, chunk, rows).forecast
+            assert forecast is not None
+            expected.append(forecast.expected)
     reference = _sample(
         schema, monitor.reference_.rows.reset_index(drop=True).join(store.read_rows(REFERENCE))
     )

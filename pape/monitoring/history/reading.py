@@ -69,7 +69,7 @@ def with_first_estimates(estimates: Estimates, revisions: pd.DataFrame) -> pd.Da
 
 def find_chunks(store: Store, chunking: Chunking, periods: Sequence[object]) -> list[Row]:
     """A period is named as reports name it, by a date inside it, or by a longer span that it begins in."""
-    found = {}
+    found: dict[tuple[int, str], Row] = {}
     for period in periods:
         chunks = store.all("SELECT * FROM chunks WHERE name = ?", str(period))
         chunks = chunks or _by_date(store, chunking, str(period))

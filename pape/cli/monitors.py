@@ -1,0 +1,44 @@
+"""The `Monitor` that the typed flags describe."""
+
+from argparse import Namespace
+from dataclasses import fields
+from typing import Any
+
+from pape.errors import InputError
+from pape.monitoring.api import Monitor
+
+SAVED_SUFFIX = ".pape"
+
+
+def build_monitor(arguments: Namespace) -> Monitor:
+    if is_saved(arguments.reference):
+        raise InputError(f"pape {arguments.command} needs the labelled table, not a saved monitor.")
+    if arguments.label is None or arguments.score is None:
+        raise InputError("Name the label column with --label and the score column with --score.")
+    return Monitor(**_settings(arguments))
+
+
+def load_monitor(arguments: Namespace) -> Monitor:
+    settings = _settings(arguments)
+    limits = settings.pop("limits", {})
+    of_production: dict[str, Any] = {
+        name: settings.pop(name) for name in ("id", "date_format", "timezone") if name in settings
+    }
+    if settings:
+        flags = ", ".join(f"--{name.replace('_', '-')}" for name in settings)
+        raise InputError(f"A saved monitor has its own {flags}. Leave that out, or run pape fit again.")
+    monitor = Monitor.load(arguments.reference)
+    vars(monitor).update(of_production, limits={**(monitor.limits or {}), **limits})
+    return monitor
+
+
+def is_saved(reference: object) -> bool:
+    return str(reference).lower().endswith(SAVED_SUFFIX)
+
+
+def _settings(arguments: Namespace) -> dict[str, Any]:
+    """The `Monitor` settings that were typed."""
+    typed = {field.name: getattr(arguments, field.name, None) for field in fields(Monitor)}
+    if typed["limits"]:
+        typed["limits"] = dict(typed["limits"])
+    return {name: value for name, value in typed.items() if value is not None}
