@@ -1,7 +1,9 @@
-"""CBPE on NannyML's Massachusetts example, ours against theirs, which runs as a black box.
+"""CBPE and DLE on NannyML's own examples, ours against theirs, which runs as a black box.
 
 python3.11 -m venv nannyml-env && nannyml-env/bin/pip install nannyml==0.13.1 statsmodels
 python benchmarks/against_nannyml.py nannyml-env/bin/python
+
+The binary rows are census records. The multiclass and regression ones are synthetic.
 """
 
 import os
@@ -10,74 +12,110 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-METRICS, SIZE, REPEATS = ["accuracy", "f1", "roc_auc"], 2000, 3
+SIZE, REPEATS = 2000, 3
+CLASSES = ["highstreet_card", "prepaid_card", "upmarket_card"]
+CAR_FEATURES = ["car_age", "km_driven", "price_new", "accident_count", "door_count", "fuel", "transmission"]
+OF_CLASSIFIERS = ["accuracy", "f1", "roc_auc"]
 
 
-def theirs(reference: pd.DataFrame, production: pd.DataFrame) -> list[list[float]]:
+class Example(NamedTuple):
+    loader: str
+    metrics: list[str]
+    label: str
+    prediction: str
+    score: str | list[str]
+
+
+EXAMPLES = {
+    "binary": Example(
+        "load_us_census_ma_employment_data", OF_CLASSIFIERS, "employed", "prediction", "predicted_probability"
+    ),
+    "multiclass": Example(
+        "load_synthetic_multiclass_classification_dataset",
+        OF_CLASSIFIERS,
+        "y_true",
+        "y_pred",
+        [f"y_pred_proba_{name}" for name in CLASSES],
+    ),
+    "regression": Example("load_synthetic_car_price_dataset", ["mae", "rmse"], "y_true", "y_pred", "y_pred"),
+}
+
+
+def theirs(problem: str, reference: pd.DataFrame, production: pd.DataFrame) -> list[list[float]]:
     import nannyml
 
-    estimator = nannyml.CBPE(
-        metrics=METRICS,
-        y_true="employed",
-        y_pred="prediction",
-        y_pred_proba="predicted_probability",
-        problem_type="classification_binary",
-        chunker=nannyml.SizeBasedChunker(SIZE, incomplete="keep"),
-    )
+    _, metrics, label, prediction, score = EXAMPLES[problem]
+    chunker = nannyml.SizeBasedChunker(SIZE, incomplete="keep")
+    shared = {"metrics": metrics, "y_true": label, "y_pred": prediction, "chunker": chunker}
+    if problem == "regression":
+        estimator = nannyml.DLE(feature_column_names=CAR_FEATURES, **shared)
+    else:
+        columns = score if problem == "binary" else dict(zip(CLASSES, score, strict=True))
+        estimator = nannyml.CBPE(y_pred_proba=columns, problem_type=f"classification_{problem}", **shared)
     table = estimator.fit(reference).estimate(production).filter(period="analysis").to_df()
-    return table[[(metric, "value") for metric in METRICS]].to_numpy().tolist()
+    return table[[(metric, "value") for metric in metrics]].to_numpy().tolist()
 
 
-def ours(reference: pd.DataFrame, production: pd.DataFrame) -> list[list[float]]:
+def ours(problem: str, reference: pd.DataFrame, production: pd.DataFrame) -> list[list[float]]:
     from pape import CBPE
+    from pape.baselines import DLE
 
-    estimator = CBPE(METRICS).fit(
-        None, reference.employed, reference.predicted_probability, reference.prediction
-    )
+    _, metrics, label, prediction, score = EXAMPLES[problem]
+
+    def inputs(rows: pd.DataFrame) -> dict[str, object]:
+        if problem == "regression":
+            return {"X": rows[CAR_FEATURES], "scores": rows[score]}
+        return {"X": None, "scores": rows[score], "predictions": rows[prediction]}
+
+    method = DLE if problem == "regression" else CBPE
+    estimator = method(metrics, problem=problem).fit(y=reference[label], **inputs(reference))
     chunks = (production.iloc[start : start + SIZE] for start in range(0, len(production), SIZE))
-    results = (estimator.estimate(None, chunk.predicted_probability, chunk.prediction) for chunk in chunks)
-    return [[result[metric].value for metric in METRICS] for result in results]
+    results = (estimator.estimate(**inputs(chunk)) for chunk in chunks)
+    return [[result[metric].value for metric in metrics] for result in results]
 
 
-def time_one_side(side: str, folder: Path) -> None:
+def time_one_side(side: str, problem: str, folder: Path) -> None:
     """Runs in that side's own environment. The fastest repeat leaves the imports out."""
     if side == "theirs":
         import nannyml
 
-        tables = nannyml.load_us_census_ma_employment_data()
+        tables = getattr(nannyml, EXAMPLES[problem].loader)()
         for name, table in zip(("reference", "production"), tables, strict=False):
             table.to_parquet(folder / name)
     reference, production = (pd.read_parquet(folder / name) for name in ("reference", "production"))
     seconds = []
     for _ in range(REPEATS):
         started = time.process_time()
-        values = {"theirs": theirs, "ours": ours}[side](reference, production)
+        values = {"theirs": theirs, "ours": ours}[side](problem, reference, production)
         seconds.append(time.process_time() - started)
     np.savez(folder / side, seconds=min(seconds), values=values)
 
 
-def main(their_python: str) -> None:
+def compare(problem: str, their_python: str) -> None:
     environment = os.environ | {"NML_DISABLE_USAGE_LOGGING": "1", "OMP_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as folder:
         for side, python in (("theirs", their_python), ("ours", sys.executable)):
-            subprocess.run([python, "-W", "ignore", __file__, side, folder], env=environment, check=True)
+            command = [python, "-W", "ignore", __file__, side, problem, folder]
+            subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
         slow, fast = (dict(np.load(Path(folder, f"{side}.npz"))) for side in ("theirs", "ours"))
     print(
-        f"Fit and {len(fast['values'])} chunks: NannyML {slow['seconds']:.2f} s, pape {fast['seconds']:.2f} s"
+        f"{problem}, fit and {len(fast['values'])} chunks: NannyML {slow['seconds']:.2f} s, "
+        f"pape {fast['seconds']:.2f} s, {slow['seconds'] / fast['seconds']:.1f} times as fast. "
+        f"Largest relative difference: {np.abs(fast['values'] / slow['values'] - 1).max():.1g}"
     )
-    print(f"{slow['seconds'] / fast['seconds']:.1f} times faster")
-    print(f"Largest difference: {np.abs(slow['values'] - fast['values']).max():.1g}")
 
 
 if __name__ == "__main__":
     match sys.argv[1:]:
         case [python]:
-            main(python)
-        case [side, folder]:
-            time_one_side(side, Path(folder))
+            for problem in EXAMPLES:
+                compare(problem, python)
+        case [side, problem, folder]:
+            time_one_side(side, problem, Path(folder))
         case _:
             sys.exit(__doc__)

@@ -1,4 +1,4 @@
-"""Coverage of 95% intervals under synthetic covariate shift with known truth. It takes about ten minutes."""
+"""Coverage of 95% intervals under synthetic covariate shift with known truth. It takes about five minutes."""
 
 import argparse
 
@@ -7,37 +7,43 @@ from joblib import Parallel, delayed
 
 from pape import PAPE, DoublyRobust
 from pape.experiments.coverage import simulate_coverage
+from pape.experiments.datasets.world import MulticlassWorld, RegressionWorld, World
 
-SIZES, SHIFTS = [200, 2000], [0, 0.5, 1]
-REFERENCES = {5_000: 100, 50_000: 30}  # A small reference's luck matters more, so it is drawn more often.
+SIZES, SHIFTS, REFERENCE_ROWS = [200, 2000], [0, 0.5, 1], 10_000
+CASES = {  # The last entry says whether the model is miscalibrated.
+    "binary": ("binary", World(), False),
+    "binary, miscalibrated": ("binary", World(), True),
+    "multiclass, miscalibrated": ("multiclass", MulticlassWorld(), True),
+    "regression, miscalibrated": ("regression", RegressionWorld(), True),
+    "the same, heavy tails": ("regression", RegressionWorld(heavy_tails=True), True),
+}
 
 
-def simulate(method: type, rows: int, n_references: int, seed: int) -> pd.DataFrame:
-    estimator = method(categorical=["region"], diagnostics=False)
-    table = simulate_coverage(estimator, rows, SIZES, SHIFTS, n_references, seed)
-    return table.assign(method=method.__name__, rows=rows)
+def simulate(method: type, case: str, references: int, seed: int) -> pd.DataFrame:
+    problem, world, miscalibrated = CASES[case]
+    estimator = method(problem=problem, categorical=["region"], diagnostics=False)
+    table = simulate_coverage(
+        estimator, REFERENCE_ROWS, SIZES, SHIFTS, references, seed, world, miscalibrated
+    )
+    return table.assign(method=method.__name__, case=case)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=7, help="0, 1 and 5 were used in tuning")
-    parser.add_argument("--share", type=float, default=1, help="of the references, for a quicker look")
+    parser.add_argument("--references", type=int, default=20)
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
     table = pd.concat(
         Parallel(options.jobs)(
-            delayed(simulate)(method, rows, round(n * options.share), options.seed)
+            delayed(simulate)(method, case, options.references, options.seed)
             for method in (PAPE, DoublyRobust)
-            for rows, n in REFERENCES.items()
+            for case in CASES
         )
     )
-    for columns in ("metric", ["shift", "metric"]):
-        print((100 * table.pivot_table("covered", ["method", "rows", "size"], columns)).round(1).to_string())
-    widths = (
-        table.query("shift == 0")
-        .groupby(["method", "rows", "size", "metric"])[["width", "noise_width"]]
-        .mean()
-    )
+    for columns in ("size", "shift", "metric"):
+        print((100 * table.pivot_table("covered", ["method", "case"], columns)).round(1).to_string())
+    widths = table.query("shift == 0").groupby(["method", "case", "size"])[["width", "noise_width"]].mean()
     print("Unshifted width over that of label noise alone")
     print((widths["width"] / widths["noise_width"]).unstack().round(2))
 

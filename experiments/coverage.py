@@ -23,6 +23,7 @@ def simulate_coverage(
     n_references: int,
     seed: int = 0,
     world: World = _BINARY,
+    miscalibrated: bool = False,
 ) -> pd.DataFrame:
     """A row for each reference, chunk size, shift and metric, with the share of relabellings `covered`.
 
@@ -32,9 +33,9 @@ def simulate_coverage(
     for repeat in range(n_references):
         rng = np.random.default_rng([seed, reference_rows, repeat])
         reference = world.sample(reference_rows, rng)
-        estimator.fit(reference.features, reference.labels, world.scores(reference.features))
+        estimator.fit(reference.features, reference.labels, world.scores(reference.features, miscalibrated))
         for size, shift in product(chunk_sizes, shifts):
-            checked = _check(estimator, replace(world, shift=shift), size, rng)
+            checked = _check(estimator, replace(world, shift=shift), size, miscalibrated, rng)
             records += [(repeat, size, shift, *row) for row in checked]
     return pd.DataFrame(
         records, columns=["reference", "size", "shift", "metric", "covered", "width", "noise_width"]
@@ -42,10 +43,10 @@ def simulate_coverage(
 
 
 def _check(
-    estimator: Estimator, world: World, size: int, rng: np.random.Generator
+    estimator: Estimator, world: World, size: int, miscalibrated: bool, rng: np.random.Generator
 ) -> Iterator[tuple[Any, ...]]:
     features, problem = world.sample(size, rng).features, estimator.problem_
-    scores = world.scores(features)
+    scores = world.scores(features, miscalibrated)
     rows = problem.rows(scores, problem.read_predictions(None, scores))
     draws = (world.label(features, rng).labels for _ in range(_RELABELLINGS))
     realized = pd.DataFrame(problem.realized(estimator.metrics_, rows, labels) for labels in draws)
