@@ -46,7 +46,7 @@ def test_every_format_holds_the_table(capsys):
         assert table.alert.tolist() == [False] * 3 + [True] * 3
     printed = capsys.readouterr().out
     assert f"{expected.lower[3]:.3f} to {expected.upper[3]:.3f}" in printed
-    assert "Alert: Estimated f1 is below its limit in chunk 1." in printed
+    assert "Alert: Realized f1 is below its limit in chunk 1." in printed
 
 
 def test_exit_status_of_a_saved_monitor(capsys):

@@ -1,5 +1,6 @@
 """Data where teams keep it, and an exit status that a scheduler can act on."""
 
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -66,9 +67,7 @@ def test_every_kind_of_source_gives_one_result():
 def test_each_condition_fails_only_when_it_holds(days, conditions, capsys):
     pd.concat(days).to_csv("rows.csv", index=False)
     assert run("rows.csv", "--fail-on alert,new-alert --fail-on cannot_tell,data") == (3 if conditions else 0)
-    assert (
-        set(capsys.readouterr().out.partition("Failing on ")[2].strip(".\n").split(", ")) - {""} == conditions
-    )
+    assert set(re.findall(r"Failing on ([a-z-]+): \w", capsys.readouterr().out)) == conditions
     assert run("rows.csv", "--fail-on-alert") == (3 if "alert" in conditions else 0)
 
 
