@@ -347,7 +347,7 @@ def test_a_method_that_lacks_datasets_is_marked_and_neither_ranked_nor_bold():
     run.estimates = run.estimates.query("method != 'mine' or dataset == 'income_MA'")
     study = Study(run)
     assert study.parts[0].ranking == ["pape", "cbpe"]
-    assert "mine" not in wording.verdicts(study)[0]
+    assert re.fullmatch(r"pape leads .* cbpe\. mine ‡ is not ranked\.", wording.verdicts(study)[0])
     (table,) = main_tables(study)
     assert re.search(r"\| mine ‡ \| 0\.\d\d /", table.grid())
     assert "‡ Not run on every dataset" in table.footnote

@@ -110,7 +110,7 @@ def test_a_case_that_cannot_be_scored_is_counted_and_left_out_for_everyone(colum
     findings = findings_of(run)
     assert Study(run).unscorable == 1
     assert findings.summary["nmae"].tolist() == pytest.approx([10 / 3, 10 / 3])
-    assert not findings.missed.any()
+    assert not any(findings.missed.values())
 
 
 def test_repeated_rows_are_refused():
