@@ -28,7 +28,7 @@ COLUMNS: dict[str, dict[str, type]] = {
     "estimates": _SCENARIO_TYPES
     | {"method": str, "chunk": int, "metric": str}
     | dict.fromkeys(["estimate", "lower", "upper", "realized", "se", "reference", *LIMITS], float)
-    | {"warned": bool, "cannot_tell": bool}
+    | {"warned": bool, "cannot_tell": bool, "concept_shift": float}
     | _POLICY_TYPES,
     "chunks": {"dataset": str, "seed": int, "chunk": int, "size": int, "condition": str}
     | dict.fromkeys(["strength", "shift"], float),
@@ -54,6 +54,7 @@ def complete_table(name: str, table: pd.DataFrame, manifest: dict[str, Any]) -> 
         "delay": np.nan,
         "choice": "random",
         "cannot_tell": False,
+        "concept_shift": np.nan,
         "problem": "binary",
         "tuned": False,
         "unit": _independent_unit,

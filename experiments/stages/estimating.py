@@ -27,10 +27,11 @@ COLUMNS = {
     "lower": float,
     "upper": float,
     "cannot_tell": bool,
+    "concept_shift": float,
 }
 _ROUNDING = 1e-9
 
-Record = tuple[int, str, float, float, float, bool]
+Record = tuple[int, str, float, float, float, bool, float]
 
 
 class UndeclaredStateError(Exception):
@@ -115,17 +116,21 @@ class Estimation:
         if self.method.needs.labels:
             fitted = fitted.fresh() if hasattr(fitted, "fresh") else copy.deepcopy(fitted)
         steps = replay(fitted, self._chunks(batch, shared), batch.policy, self.seed)
-        for number in self.dataset.chunks["chunk"].iloc[batch.positions]:
+        numbers = self.dataset.chunks["chunk"].iloc[batch.positions]
+        for number in numbers:
             try:
                 with self.watching():
-                    if (
-                        step := next(steps, None)
-                    ) is None:  # `add` or `label` has raised, which ends the series.
+                    step = next(steps, None)
+                    if step is None:  # `add` or `label` has raised, which ends the series.
                         break
                     records += self._read(number, step[1]())
             except Exception as error:
                 failures.append((number, JobFailure.from_exception(error)))
-        return records, failures, seconds + time.process_time() - started
+        seconds += time.process_time() - started
+        if hasattr(fitted, "concept_shifts") and not failures:
+            sides = dict(zip(numbers, fitted.concept_shifts(), strict=True))
+            records = [(*record[:-1], float(bool(sides[record[0]][record[1]]))) for record in records]
+        return records, failures, seconds
 
     def _read(self, number: int, result: Any) -> list[Record]:
         estimates, names = read_estimates(result), [metric.name for metric in self.metrics]
@@ -133,7 +138,7 @@ class Estimation:
             raise ValueError(f"estimate returned {list(estimates)}, but the run's metrics are {names}.")
         cannot_tell = bool(getattr(result, "cannot_tell", False))
         return [
-            (number, metric.name, *_possible(metric, *estimates[metric.name]), cannot_tell)
+            (number, metric.name, *_possible(metric, *estimates[metric.name]), cannot_tell, math.nan)
             for metric in self.metrics
             if metric.name in estimates
         ]

@@ -13,7 +13,7 @@ from pape.learners.tilts import Evidence
 from pape.metrics.definitions import evaluate
 from pape.metrics.rows import Reference, Rows
 from pape.shift.diagnostics import Shift
-from pape.tracking import drift
+from pape.tracking import concept, drift
 from pape.tracking.audits import most_telling
 from pape.tracking.label_user import LabelUser
 from pape.tracking.tilted_forecast import TiltedForecast
@@ -116,14 +116,24 @@ class Tracker(LabelUser):
         changes = {}
         for metric in self.metrics_:
             name, g = metric.name, metric.gradient(free.rows, tilted.expected)
-            concept = now[name] - by_inputs[name]
+            left = now[name] - by_inputs[name]
             # The labelled rows' luck is in the estimate, and is no change of the concept.
             luck = free.label_noise((g - tilted.on_unknown(g))[:, : free.expected.shape[1]])
-            spread = None if np.isnan(concept) else tilted.mixture(concept, g, luck, -np.inf, np.inf)
-            bounds = Estimate.within(concept, spread, self.confidence or 0.95)
+            spread = None if np.isnan(left) else tilted.mixture(left, g, luck, -np.inf, np.inf)
+            bounds = Estimate.within(left, spread, self.confidence or 0.95)
             total = now[name] - before[name]
-            changes[name] = Change(total, total - concept, concept, bounds.lower, bounds.upper)
+            changes[name] = Change(total, total - left, left, bounds.lower, bounds.upper)
         return changes
+
+    def concept_shifts(self) -> list[dict[str, str]]:
+        """For each chunk and metric: "below" or "above" while labels prove that side of the forecast, else ""."""
+        checks, sides = [(metric, concept.ConceptCheck(len(self.metrics_))) for metric in self.metrics_], []
+        for added in map(self._added, range(len(self._chunks))):
+            known, terms = np.flatnonzero(added.known), self._labelled(added)[1]
+            for metric, check in checks if len(known) else ():
+                check.add(concept.Evidence.of(metric, added.prepared.free, known, terms))
+            sides.append({metric.name: check.side for metric, check in checks})
+        return sides
 
     def _choose(self, chunk: int, unlabelled: Ints, budget: int, rng: np.random.Generator) -> Ints:
         tilted, free = self._tilted(chunk), self.forecast(chunk, labels=False)

@@ -156,3 +156,12 @@ def test_a_bad_label_gets_a_message_and_changes_nothing(kind, chunk, rows, y, me
         tracker.label(chunk, rows, y)
     assert tracker.estimate(0)["accuracy"] == before
     assert len(tracker.choose(0, budget=100)) == 99
+
+
+def test_a_concept_shift_is_claimed_only_once_labels_have_shown_it(tracker, problem):
+    follow(tracker, problem, 100, range(1, 7))
+    follow(tracker, problem, 0, [7], x1_effect=1)
+    follow(tracker, problem, 100, range(8, 14), x1_effect=1)
+    sides = [chunk[METRIC[problem]] for chunk in tracker.concept_shifts()]
+    assert sides[:7] == [""] * 7
+    assert sides[-1] == ("above" if problem == "regression" else "below")

@@ -47,7 +47,7 @@ class Scores:
     warned: pd.DataFrame
     cannot_tell: pd.DataFrame
     alert: pd.DataFrame
-    concept_shift: pd.DataFrame
+    concept_shift: pd.DataFrame  # 1 or 0; NaN for a method that makes no such check
 
     @property
     def methods(self) -> list[str]:
@@ -150,7 +150,7 @@ def score(run: Run) -> Scores:
         covered=spread(outside == 0, 0.0).where(gives_intervals),
         interval_score=winkler.mask(gives_intervals & winkler.isna(), penalty * cases["worst_loss"], axis=0),
         alert=spread(alerts, False),
-        concept_shift=spread(rows["concept_shift"].eq(True) if "concept_shift" in rows else False, False),
+        concept_shift=spread(rows["concept_shift"]),
         warned=spread(rows["warned"], False),
         cannot_tell=spread(rows["cannot_tell"], False),
     )

@@ -68,7 +68,7 @@ def measure_verdicts(scores: Scores) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "alert_share": share_of(chunk, scores.alert),
-            "concept_shift_share": share_of(scenario, scores.concept_shift),
+            "concept_shift_share": scores.concept_shift.groupby(scenario).max().mean(),
             "cannot_tell_share": share_of(chunk, scores.cannot_tell),
             "nmae_cannot_tell": scores.loss[scores.cannot_tell].mean(),
             "nmae_can_tell": scores.loss[~scores.cannot_tell].mean(),

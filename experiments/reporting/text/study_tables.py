@@ -50,11 +50,13 @@ def policy_tables(study: Study) -> Iterator[Table]:
             "Interval score": lambda row: formats.error(row.interval_score),
             "Drops caught": lambda row: formats.share(row.drops_caught),
             "False alerts": lambda row: formats.share(row.false_alerts),
+            "Concept shift": lambda row: formats.share(row.concept_shift_share),
         }
         notes = [
             f"{focus} is set against a label-free method under the first policy ({study.policies[0].name}).",
             f"Coverage is that of the {wording.interval_name(study.run)}s; lowest is its worst on one dataset.",
             wording.alert_note(study.run),
+            "Concept shift is the share of scenarios in which the method claimed one.",
             f"Of {rows['cases'].max():,} cases, {rows['drops'].max():,} are real drops.",
             _resampling_note(study, rows),
         ]

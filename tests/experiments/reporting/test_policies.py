@@ -75,7 +75,7 @@ def test_alerts_follow_each_chunks_own_limits_in_the_metrics_direction():
     realized, estimate = REFERENCE + SE * np.array([[9, 9, -9, 0, 9], [9, 0, -9, 9, 9]])
     run.estimates = run.estimates.assign(realized=realized, estimate=estimate, alert_lower=np.nan)
     run.estimates["alert_upper"] = REFERENCE + SE * np.array([3, 3, 3, 3, 10])
-    run.estimates["concept_shift"] = [False, False, True, False, False]
+    run.estimates["concept_shift"] = [0.0, 0, 1, 0, 0]
     columns = ["drops", "drops_caught", "false_alerts", "alert_share", "concept_shift_share"]
     assert Study(run).by_policy.loc[0, columns].tolist() == pytest.approx([2, 1 / 2, 1 / 3, 2 / 5, 1])
 

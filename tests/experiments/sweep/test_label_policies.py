@@ -127,3 +127,15 @@ def test_label_methods_join_the_default_methods_when_there_are_labels(folder, sm
 
     assert {"tracker", "ppi"} <= methods("labels.budget=5") - methods()
     assert methods("labels.budget=5", "methods=[cbpe]") == {"cbpe"}
+
+
+def test_claims_of_concept_shift_are_stored_for_the_method_that_makes_them(bench, folder):
+    rows = pd.read_csv(folder / "rows.csv")
+    rows.loc[2600:, "label"] = 1 - rows["label"]
+    rows.to_csv(folder / "rows.csv", index=False)
+    estimates = bench("methods=[cbpe,tracker]", "labels.policies=[none,random50]").estimates
+    assert estimates.query("method == 'cbpe'")["concept_shift"].isna().all()
+    claimed = estimates.query("method == 'tracker'").groupby(["budget", "chunk"])["concept_shift"].max()
+    assert claimed[0].tolist() == [0] * 20
+    assert claimed[50].iloc[:10].tolist() == [0] * 10
+    assert claimed[50].iloc[-1] == 1
