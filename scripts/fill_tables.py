@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -62,21 +63,233 @@ def percent(share: float, digits: int = 0) -> str:
     return number(share, f".{digits}%")
 
 
-def change(row: pd.Series, prefix: str = "focus_change") -> str:
-    return with_interval(*row[[prefix, f"{prefix}_lower", f"{prefix}_upper"]], "+.0%")
+def change(row: pd.Series, prefix: str = "focus_change", digits: int = 0) -> str:
+    return with_interval(*row[[prefix, f"{prefix}_lower", f"{prefix}_upper"]], f"+.{digits}%")
 
 
 def filled(text: str) -> str:
     def grid(match: re.Match[str]) -> str:
         header, *rows = TABLES[match[2]]()
-        is_numeric = [all(re.fullmatch(r"[-+*\d.,%/ ]*", cell) for cell in cells) for cells in zip(*rows, strict=True)]
+        is_numeric = [
+            all(re.fullmatch(r"[-+*\d.,%/ ]*", cell) for cell in cells) for cells in zip(*rows, strict=True)
+        ]
         rule = ["--:" if numeric else "---" for numeric in is_numeric]
         return match[1] + "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows])
 
     return _MARKED.sub(grid, text)
 
 
-#TABLES
+def stream_entries(brief: bool) -> list[tuple[str, str]]:
+    free = [
+        "test_set",
+        "cbpe_or_dle",
+        *([] if brief else ["importance_weighting", "pape"]),
+        "doubly_robust",
+        "tracker",
+    ]
+    return [
+        *(("none", method) for method in free),
+        *(
+            ("25 random", method)
+            for method in ["labels_alone", "ppi", "active_inference"]
+            if method == "ppi" or not brief
+        ),
+        ("25 random", "tracker"),
+        *([] if brief else [("25 chosen", "active_inference")]),
+        ("25 chosen", "tracker"),
+        ("3 late", "latest_labelled"),
+        ("3 late", "tracker"),
+    ]
+
+
+def on_streams(labels: str, method: str, problem: str = "", group: str = "all") -> pd.Series:
+    return found("streams" if labels == "none" else "labels", method, labels, problem, group)
+
+
+@table
+def streams_headline() -> Table:
+    yield [
+        "Labels a chunk",
+        "Method",
+        *map(str.title, PROBLEMS),
+        "All 15",
+        "The 9 not tuned on",
+        "95% intervals cover",
+    ]
+    for labels, method in stream_entries(brief=True):
+        rows = [on_streams(labels, method, problem) for problem in [*PROBLEMS, "all"]]
+        errors = [f"{row.nmae:.2f}" for row in [*rows, on_streams(labels, method, group="untuned")]]
+        yield [
+            labels.replace("3 late", "all, 3 chunks late"),
+            NAMES[method],
+            *errors,
+            percent(rows[-1].coverage),
+        ]
+
+
+@table
+def streams_errors() -> Table:
+    yield [
+        "Labels",
+        "Method",
+        "NMAE",
+        "The tracker against it",
+        "NMAE, untuned",
+        "The tracker against it, untuned",
+    ]
+    for labels, method in stream_entries(brief=False):
+        rows = [on_streams(labels, method, group=group) for group in ("all", "untuned")]
+        yield [labels, NAMES[method], *(cell for row in rows for cell in (f"{row.nmae:.2f}", change(row)))]
+
+
+@table
+def streams_intervals() -> Table:
+    shares = ["coverage", "lowest_coverage", "drops_caught", "false_alerts"]
+    yield [
+        "Labels",
+        "Method",
+        "Coverage",
+        "On the worst stream",
+        "Drops caught",
+        "False alerts",
+        "Width",
+        "Interval score",
+    ]
+    for labels, method in stream_entries(brief=False):
+        row = on_streams(labels, method)
+        sizes = [number(row[name], ".1f") for name in ("width", "interval_score")]
+        yield [labels, NAMES[method], *map(percent, row[shares]), *sizes]
+
+
+@table
+def each_stream() -> Table:
+    entries = [(labels, method) for labels, method in stream_entries(brief=True) if labels != "25 chosen"]
+    rows = study("labels").by_dataset.replace({"method": {"cbpe": "cbpe_or_dle", "dle": "cbpe_or_dle"}})
+    errors = rows.pivot_table("nmae", ["problem", "dataset"], ["labels", "method"])[entries]
+    yield ["Stream", *(NAMES[method] + f", {labels}" * (labels != "none") for labels, method in entries)]
+    for (_, stream), row in errors.iterrows():
+        yield [f"`{stream}`", *(f"{error:.2f}" for error in row)]
+
+
+@table
+def labels_needed() -> Table:
+    rows = study("label_curves").labels_needed.query("problem == 'all' and group == 'all'")
+    rows = rows[rows["labels"].isin(["10 random", "25 random", "25 chosen"])]
+    peers = [("labels_alone", "random"), ("ppi", "random"), ("active_inference", "method")]
+    yield ["The tracker's labels", "Its NMAE", *(NAMES[method] for method, _ in peers)]
+    for labels, own in rows.set_index(["method", "choice"]).groupby("labels", sort=False):
+        needs = [f"{row.bound} {row.labels_needed:.0f}" for row in own.loc[peers].itertuples()]
+        yield [str(labels), f"{own['focus_nmae'].iloc[0]:.2f}", *needs]
+
+
+@table
+def cannot_tell() -> Table:
+    yield ["Method", "Labels", "Chunks with `cannot_tell`", "Their NMAE", "That of the rest"]
+    for labels, method in stream_entries(brief=True):
+        if method in ("doubly_robust", "tracker"):
+            row = on_streams(labels, method)
+            errors = [f"{error:.1f}" for error in (row.nmae_cannot_tell, row.nmae_can_tell)]
+            yield [NAMES[method], labels, percent(row.cannot_tell_share), *errors]
+
+
+@table
+def no_drift() -> Table:
+    yield [
+        "Run",
+        "Method",
+        "Labels",
+        "NMAE",
+        "Width",
+        "Coverage",
+        "Chunks that alert",
+        "Runs that claim a concept shift",
+    ]
+    entries = [
+        ("doubly_robust", "none"),
+        *(("tracker", labels) for labels in ("none", "25 random", "3 late")),
+    ]
+    for name, (method, labels) in product(["shuffled_streams", "no_shift"], entries):
+        row = found(name, method, labels)
+        shares = [percent(row[share], 1) for share in ("coverage", "alert_share", "concept_shift_share")]
+        yield [f"`{name}`", NAMES[method], labels, f"{row.nmae:.2f}", f"{row.width:.1f}", *shares]
+
+
+CENSUS_METHODS = ["test_set", "cbpe", "pape", "doubly_robust"]
+
+
+@cache
+def on_census(name: str, group_quarters: bool = True) -> pd.DataFrame:
+    run = load(name)
+    if not group_quarters:  # Their chunks, and no others, are far from the reference.
+        kept = run.chunks.loc[run.chunks["shift"] < 0.5, ["dataset", "chunk"]]
+        run = replace(run, estimates=run.estimates.merge(kept))
+    return (
+        Study(run, methods=CENSUS_METHODS, focus="doubly_robust")
+        .by_policy.query("group == 'all'")
+        .set_index("method")
+    )
+
+
+def census_row(title: str, rows: pd.DataFrame) -> list[str]:
+    return [title, *(f"{rows.nmae[method]:.2f}" for method in CENSUS_METHODS)]
+
+
+@table
+def census_headline() -> Table:
+    yield ["", *(NAMES[method] for method in CENSUS_METHODS), "Its 95% intervals cover"]
+    for title, rows in {
+        "`quick`: 4 of the paper's scenarios": on_census("quick"),
+        "The same, without 5 of its 69 chunks": on_census("quick", group_quarters=False),
+        "`covariate_shift`: 60 scenarios, resampled by features": on_census("covariate_shift"),
+    }.items():
+        yield [*census_row(title, rows), percent(rows.coverage["doubly_robust"])]
+
+
+@table
+def census() -> Table:
+    yield [
+        "Run",
+        *(NAMES[method] for method in CENSUS_METHODS),
+        "Ours against PAPE",
+        "Coverage of the last three",
+    ]
+    for name in ["quick", "ft_transformer", "chunk_size", "covariate_shift", "cross_state"]:
+        rows = on_census(name)
+        coverage = " / ".join(map(percent, rows.coverage[CENSUS_METHODS[1:]]))
+        yield [*census_row(f"`{name}`", rows), change(rows.loc["pape"]), coverage]
+
+
+@table
+def concept_shift() -> Table:
+    yield ["Run", "The best label-free method", "`Tracker`, 25 random", "Its coverage"]
+    synthetic = [(f"`synthetic`, {problem}", "synthetic", problem, "concept shift") for problem in PROBLEMS]
+    for title, name, problem, group in [("`cross_state`", "cross_state", "binary", "all"), *synthetic]:
+        rows = study(name).by_policy.query("problem == @problem and group == @group and labels == 'none'")
+        best = rows.loc[~rows["method"].map(study(name).is_oracle), "nmae"].min()
+        ours = found(name, "tracker", "25 random", problem, group)
+        yield [title, f"{best:.2f}", f"{ours.nmae:.2f}", percent(ours.coverage)]
+
+
+@table
+def synthetic() -> Table:
+    methods = ["cbpe_or_dle", "importance_weighting", "pape", "doubly_robust"]
+    yield ["Problem", "Condition", *(NAMES[method] for method in methods)]
+    conditions = ["miscalibrated model", "covariate shift 1", "covariate shift 2"]
+    for problem, group in [*product(PROBLEMS, conditions), ("regression", "heavy tails")]:
+        errors = [found("synthetic", method, "none", problem, group).nmae for method in methods]
+        yield [problem, group, *(f"{error:.2f}" for error in errors)]
+
+
+@table
+def ablation() -> Table:
+    yield ["Variant", "NMAE", "Against its method"]
+    for base in ("doubly_robust", "pape"):
+        (part,) = Study(load("ablation"), baseline=base).parts
+        for row in (
+            row for _, row in part.leaderboard.reset_index().iterrows() if row.method.startswith(base)
+        ):
+            yield [load("ablation").label(row.method), f"{row.nmae:.2f}", change(row, "change", 1)]
+
 
 if __name__ == "__main__":
     for page in PAGES:

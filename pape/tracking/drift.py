@@ -19,11 +19,14 @@ _SLOW = {0.0: 0.5, 0.015: 0.15, 0.035: 0.15, 0.08: 0.12, 0.18: 0.06, 0.4: 0.02} 
 _ALONE = {0.0: 0.5, 0.05: 0.2, 0.12: 0.15, 0.28: 0.1, 0.6: 0.05}
 # Each chunk, some weight goes back to the drifting filters, so that a calm history cannot hide a new drift.
 _LEAK, _UNREST_LEAK = 0.003, 0.03
-_JUMP, _JUMP_WEIGHT = 0.4, 0.03  # Production may differ from the reference from its first day.
+_LABELLED_LEAK = 0.003  # This goes to the fastest ones, since a chunk's labels can take it back.
+# Production may differ from the reference from its first day, by a θ of about this size.
+_JUMPS, _JUMP_WEIGHT = {"classes": 1.0, "losses": 0.4}, 0.03
 
 _SIZES = np.array(list(product(_SLOW, _ALONE)))
 _PRIOR = np.outer(list(_SLOW.values()), list(_ALONE.values())).ravel()
 _DRIFTING = _PRIOR * (_SIZES[:, 0] > 0) / (1 - _SLOW[0])
+_FAST = np.where(_SIZES[:, 0] > 0.1, _PRIOR, 0) / _PRIOR[_SIZES[:, 0] > 0.1].sum()
 
 
 class News(NamedTuple):
@@ -66,7 +69,7 @@ def _variances(belief: Belief) -> tuple[Floats, Floats]:
     return slow[:, None, None], alone[:, None, None]
 
 
-def after_reference(blocks: Iterable[Evidence], size: int) -> Belief:
+def after_reference(blocks: Iterable[Evidence], size: int, family: str) -> Belief:
     """The belief about the slow part, just before production's first chunk."""
     spread = _SIZES[:, 0, None, None] ** 2 / (1 - _PERSISTENCE**2)
     belief = Belief(_PRIOR, np.zeros((len(_PRIOR), size)), spread * np.eye(size))
@@ -75,14 +78,14 @@ def after_reference(blocks: Iterable[Evidence], size: int) -> Belief:
     return Belief(
         np.outer([1 - _JUMP_WEIGHT, _JUMP_WEIGHT], belief.weights).ravel(),
         np.tile(belief.means, (2, 1)),
-        np.concatenate([belief.covariances, belief.covariances + _JUMP**2 * np.eye(size)]),
+        np.concatenate([belief.covariances, belief.covariances + _JUMPS[family] ** 2 * np.eye(size)]),
     )
 
 
 def after(belief: Belief, news: News) -> Belief:
     """From the slow part before a chunk to that before the next."""
     size = belief.means.shape[1]
-    belief = _leaked(belief, news.unrest)
+    belief = _leaked(belief, news)
     return _stepped(_absorbed(belief, news.evidence, slice(0, size), _variances(belief)[1]), size)
 
 
@@ -92,15 +95,18 @@ def of_chunk(belief: Belief, news: News, later: Iterable[News]) -> Belief:
     slow, own = slice(0, size), slice(size, None)
     joint = Belief(belief.weights, np.tile(belief.means, 2), np.tile(belief.covariances, (2, 2)))
     joint.covariances[:, own, own] += alone * np.eye(size)
-    joint = _absorbed(_leaked(joint, news.unrest), news.evidence, own, 0 * alone)
+    joint = _absorbed(_leaked(joint, news), news.evidence, own, 0 * alone)
     for seen in later:
-        joint = _absorbed(_leaked(_stepped(joint, size), seen.unrest), seen.evidence, slow, alone)
+        joint = _absorbed(_leaked(_stepped(joint, size), seen), seen.evidence, slow, alone)
     return Belief(joint.weights, joint.means[:, own], joint.covariances[:, own, own])
 
 
-def _leaked(belief: Belief, unrest: float) -> Belief:
-    share, prior = _LEAK + _UNREST_LEAK * unrest, np.pad(_DRIFTING, (0, len(belief.weights) - len(_PRIOR)))
-    return belief._replace(weights=(1 - share) * belief.weights + share * prior)
+def _leaked(belief: Belief, news: News) -> Belief:
+    leak = (_LEAK + _UNREST_LEAK * news.unrest) * _DRIFTING
+    if news.evidence is not None:
+        leak = leak + _LABELLED_LEAK * _FAST
+    leak = np.pad(leak, (0, len(belief.weights) - len(leak)))
+    return belief._replace(weights=(1 - leak.sum()) * belief.weights + leak)
 
 
 def _stepped(belief: Belief, size: int) -> Belief:

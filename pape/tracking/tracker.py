@@ -83,7 +83,7 @@ class Tracker(LabelUser):
         thinned = (rows[:: 1 + len(rows) * self._terms.shape[1] // 200_000] for rows in blocks)
         said = (self._evidence_of(reference.take(rows), fitted[rows], self._terms[rows]) for rows in thinned)
         once = (Evidence(pull / folds.copies, information / folds.copies) for pull, information in said)
-        return drift.after_reference(once, self._tilt.size)
+        return drift.after_reference(once, self._tilt.size, self.problem_.family)
 
     def _start(self) -> None:
         super()._start()
