@@ -29,7 +29,7 @@ NAMES = {
     "active_inference": "Active inference",
     "latest_labelled": "The latest labelled chunk",
 }
-_MARKED = re.compile(r"(<!-- table: (\w+) -->\n\n)(?:\|.*\n)*")
+_MARKED = re.compile(r"(<!-- table: (\w+) -->\n\n)(?:(?:\|.*\n)+\n)?")
 
 Table = Iterable[Sequence[str]]
 TABLES: dict[str, Callable[[], Table]] = {}
@@ -74,7 +74,7 @@ def filled(text: str) -> str:
             all(re.fullmatch(r"[-+*\d.,%/ ]*", cell) for cell in cells) for cells in zip(*rows, strict=True)
         ]
         rule = ["--:" if numeric else "---" for numeric in is_numeric]
-        return match[1] + "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows])
+        return match[1] + "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows]) + "\n"
 
     return _MARKED.sub(grid, text)
 

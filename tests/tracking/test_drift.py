@@ -16,7 +16,7 @@ def test_each_filter_gives_the_exact_posterior(seed, chunk):
     news = [
         drift.News(Evidence(np.array([p]), np.array([[i]]))) for p, i in zip(pulls, information, strict=True)
     ]
-    belief = drift.after_reference([], 1)
+    belief = drift.after_reference([], 1, "losses")
     for earlier in news[:chunk]:
         belief = drift.after(belief, earlier)
     found = drift.of_chunk(belief, news[chunk], news[chunk + 1 :])
