@@ -37,7 +37,7 @@ class PPI(Audited):
     The predictions are those of `DoublyRobust`'s outcome model. A metric that is not a mean is linearised there.
     """
 
-    needs: ClassVar[Needs] = Needs(features=True, labels=True, effort=2)
+    needs: ClassVar[Needs] = Needs(features=True, labels=True, time_order=True, effort=2)
 
     def _fit(self, reference: Reference) -> None:
         self._forecaster = RobustForecaster(

@@ -89,6 +89,8 @@ class Identity:
     """The models that it already has scores of."""
     knows_truth: bool = False
     """Whether it can serve an oracle."""
+    is_pooled: bool = False
+    """Whether its chunks are drawn from a pool like the reference, whose order then says nothing about drift."""
     sets_chunks: bool = False
     """Whether it cuts its own chunks, whatever `chunks.sizes` says."""
 

@@ -65,6 +65,7 @@ class Estimation:
     seed: int
     watching: Callable[[], AbstractContextManager[None]]
     """Limits the time of each call."""
+    is_pooled: bool = False
 
     def store(self, batches: Sequence[Batch], model: Any = None) -> Uncached:
         started = time.process_time()
@@ -84,6 +85,9 @@ class Estimation:
 
     def _fit(self, model: Any) -> Any:
         dataset, rows = self.dataset, self.dataset.rows_of(REFERENCE)
+        needs = self.method.needs
+        if self.is_pooled and needs.time_order and not needs.weights:  # Shared weights are in file order.
+            rows = np.random.default_rng(self.seed).permutation(rows)
         X, scores, predictions = self._inputs(rows)
         with self.watching():
             method = self.method.build(dataset.problem, self.metrics, list(dataset.categorical), self.seed)

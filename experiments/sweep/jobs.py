@@ -69,9 +69,9 @@ class _Given:
         dataset, metrics = self.data.load(), list(filter(method.supports, self._metrics()))
         model = self.recipe.train(dataset) if self.recipe and method.needs.model else None
         outputs = read_outputs(self.scores, dataset.problem)
-        return Estimation(dataset, outputs, method, metrics, self.seed, watchdog.watching).store(
-            batches, model
-        )
+        is_pooled = self.data.identity.is_pooled
+        estimation = Estimation(dataset, outputs, method, metrics, self.seed, watchdog.watching, is_pooled)
+        return estimation.store(batches, model)
 
 
 def _weigh(data: Prepared, ratio: Any, seed: int, batch: Batch) -> None:

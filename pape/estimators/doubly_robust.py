@@ -24,7 +24,7 @@ class DoublyRobust(Estimator):
     0.8
     """
 
-    needs: ClassVar[Needs] = Needs(features=True, effort=2)
+    needs: ClassVar[Needs] = Needs(features=True, time_order=True, effort=2)
     _variant: ClassVar[dict[str, Any]] = {}
 
     def _fit(self, reference: Reference) -> None:

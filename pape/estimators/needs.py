@@ -18,6 +18,8 @@ class Needs:
     """The monitored model itself, as `fit`'s argument `model`."""
     labels: bool = False
     """Production's labels, or any other state: it is run in order, by `add`, `label` and `estimate`."""
+    time_order: bool = False
+    """It takes the reference's order for time, so it gets rows that have no time in random order."""
     weights: bool = False
     """A density ratio that may be shared with other methods, as `estimate`'s argument `weights`."""
     truth: bool = False
@@ -37,5 +39,6 @@ def needs_of(method: Any) -> Needs:
         features=True,
         model=asks_for(factory.fit, "model"),  # type: ignore[attr-defined]
         labels=hasattr(method, "add"),
+        time_order=hasattr(method, "add"),
         weights=asks_for(factory.estimate, "weights"),  # type: ignore[attr-defined]
     )

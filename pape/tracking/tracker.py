@@ -63,7 +63,7 @@ class Tracker(LabelUser):
     0.5
     """
 
-    needs: ClassVar[Needs] = Needs(features=True, labels=True, effort=3)
+    needs: ClassVar[Needs] = Needs(features=True, labels=True, time_order=True, effort=3)
     chooses = True
     _most_doubt = 9.0  # Its doubt counts drift too, of which every real stream has some.
 

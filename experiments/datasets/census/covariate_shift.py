@@ -57,6 +57,7 @@ class CovariateShift:
             files=self.people.files(self.states, [self.draws.year]),
             unit=self.people.task.key,  # Its repeats split the same people.
             tuned=tuned_on(self.states),
+            is_pooled=True,
         )
 
     def rough_size(self) -> Size:

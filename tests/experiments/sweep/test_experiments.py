@@ -104,3 +104,16 @@ def test_a_run_without_intervals_or_diagnostics_has_a_report(folder, small):
     bare = ["confidence=null", "diagnostics=false", "methods=[test_set,cbpe]", "n_jobs=1", "output_dir=out"]
     assert main([*small, *bare]) == 0
     assert "Coverage" not in (folder / "out/table.md").read_text("utf-8")
+
+
+def test_the_order_of_a_pool_s_states_is_not_taken_for_drift(folder, no_report, test_data):
+    overrides = ["states=[HI,ND]", "tasks=[income]", "models=[lightgbm]", "methods=[doubly_robust,tracker]"]
+    overrides += [
+        "draws={repeats:1,chunks:10,strengths:[0]}",
+        "chunks.sizes=[1000]",
+        f"data_dir={test_data}/census",
+    ]
+    assert main(["experiment=covariate_shift", *CHEAP, *overrides]) == 0
+    estimates = Run.load("out").estimates
+    widths = (estimates["upper"] - estimates["lower"]).groupby(estimates["method"]).mean()
+    assert widths["tracker"] < 1.3 * widths["doubly_robust"]
