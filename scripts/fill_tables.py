@@ -115,6 +115,8 @@ def streams_headline() -> Table:
         "All 15",
         "The 9 not tuned on",
         "95% intervals cover",
+        "Their width",
+        "Real drops caught",
     ]
     for labels, method in stream_entries(brief=True):
         rows = [on_streams(labels, method, problem) for problem in [*PROBLEMS, "all"]]
@@ -124,6 +126,8 @@ def streams_headline() -> Table:
             NAMES[method],
             *errors,
             percent(rows[-1].coverage),
+            number(rows[-1].width, ".1f"),
+            percent(rows[-1].drops_caught),
         ]
 
 

@@ -1,5 +1,6 @@
 """What `pape init`, `update`, `choose`, `explain` and `report` do with their parsed arguments."""
 
+import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
@@ -60,6 +61,8 @@ def choose(arguments: Namespace) -> int:
     chosen = History(arguments.history).choose(arguments.budget, arguments.period)
     if not arguments.output:
         print(csv_text(chosen), end="")
+        if chosen.empty:
+            print("Chose no rows: all have labels.", file=sys.stderr)
         return 0
     write_outputs(chosen, arguments.output)
     confirm(arguments.output)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from pape.base.notices import Notice, NoticeKind
-from pape.shift.diagnostics import Diagnostics
+from pape.shift.diagnostics import OUTSIDE_SUPPORT, Diagnostics
 from pape.uncertainty.forecast import Forecast
 from pape.uncertainty.spreads import Spread
 
@@ -75,7 +75,10 @@ class Result(Mapping[str, Estimate]):
         return len(self._estimates)
 
     def __repr__(self) -> str:
-        table = self.to_frame().dropna(axis=1, how="all").round(4).to_string(index=False)
+        frame = self.to_frame()
+        if not any(notice.kind == OUTSIDE_SUPPORT for notice in self.warnings):
+            frame = frame.drop(columns=["worst_case", "best_case"])  # They would pass for a wider interval.
+        table = frame.dropna(axis=1, how="all").round(4).to_string(index=False)
         return "\n".join([table, *(f"{notice.severity.title()}: {notice}" for notice in self.warnings)])
 
     def to_frame(self) -> pd.DataFrame:

@@ -19,7 +19,9 @@ SORTED_BY_TIME = NoticeKind(
 )
 
 PARTLY_LABELLED = NoticeKind(
-    "partly_labelled", "Partly labelled: realized values rest on {labelled:,} of {rows:,} rows.", "note"
+    "partly_labelled",
+    "Partly labelled: realized values rest on {labelled:,} of {rows:,} rows, and look worse if hard rows were chosen.",
+    "note",
 )
 REALIZED_UNDEFINED = NoticeKind("realized_undefined", "Realized {metric} is undefined: {reason}.", "note")
 UNFAIR_LABELS = NoticeKind(

@@ -22,9 +22,10 @@ _SEPARATES = NoticeKind(
     "{feature!r} separates the chunk from the reference: {share:.0%} of its values are new. "
     "If it is an id or a timestamp, leave it out of the features. If not, check how it is filled.",
 )
-_OUTSIDE = NoticeKind(
+OUTSIDE_SUPPORT = NoticeKind(
     "outside_support",
-    "{share:.0%} of the rows are outside the reference's support, mostly in {features}. No labels vouch for them.",
+    "{share:.0%} of the rows are outside the reference's support, mostly in {features}. "
+    "The reference's labels do not vouch for them.",
     "note",
 )
 _THIN = NoticeKind(
@@ -110,7 +111,7 @@ class ShiftDetector:
         ]
         if excess:
             culprits = [self._names[j] for j in np.argsort(-shares)[:3] if shares[j] >= shares.max() / 4]
-            notices.append(_OUTSIDE(share=diagnostics.outside_support, features=quoted(culprits)))
+            notices.append(OUTSIDE_SUPPORT(share=diagnostics.outside_support, features=quoted(culprits)))
         worth, rows = diagnostics.effective_sample_size, len(self._reference)
         if worth < min(_THIN_SHARE * rows, _THIN_ROWS):
             notices.append(_THIN(driver=next(iter(diagnostics.drivers)), rows=rows, worth=worth))

@@ -146,3 +146,12 @@ def test_no_password_reaches_the_history_or_an_output(pape, tmp_path):
     written = [file.read_bytes() for file in [*tmp_path.glob("d.*"), *tmp_path.glob("d/*")]]
     assert len(written) == 4
     assert not any(PASSWORD[:4].encode() in content for content in [*written, str(printed).encode()])
+
+
+def test_labels_given_as_rows_point_to_their_flag_and_an_empty_choice_says_why(pape):
+    labels_of(week(0)).to_csv("labels.csv", index=False)
+    status, printed = pape("update h labels.csv")
+    assert (status, "give it with --labels" in " ".join(printed.split())) == (2, True)
+    week(0).to_csv("rows.csv", index=False)
+    pape("update h rows.csv")
+    assert "all have labels" in pape("choose h --budget 5")[1]

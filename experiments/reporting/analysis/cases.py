@@ -1,6 +1,6 @@
 """Line up every method's estimates on the same cases, and measure their errors."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
@@ -66,6 +66,11 @@ class Scores:
     def complete_methods(self) -> list[str]:
         """Those that offer every case. Only their means can be compared."""
         return list(self.offered.columns[self.offered.all()]) if len(self.cases) else []
+
+    def on_metrics_of(self, methods: Sequence[str | None]) -> "Scores":
+        """The cases of the metrics that any of these methods offers. With none of them here, all cases."""
+        here, metric = [method for method in methods if method in self.methods], self.cases["metric"]
+        return self.where(metric.isin(metric[self.offered[here].any(axis=1)])) if here else self
 
     def mean_over_metrics(self, values: pd.DataFrame, by: list[str]) -> pd.DataFrame:
         """The mean of `values` in each group of cases, with the same weight for every metric."""

@@ -62,10 +62,7 @@ class Findings:
     @cached_property
     def ranked_on(self) -> Scores:
         """The cases of any mean over metrics: only the metrics of the reader's focus, so that it is ranked."""
-        focus, metric = self.view.focus, self.scores.cases["metric"]
-        if focus not in self.scores.methods or self.view.metrics:
-            return self.scores
-        return self.scores.where(metric.isin(metric[self.scores.offered[focus]]))
+        return self.scores.on_metrics_of([] if self.view.metrics else [self.view.focus])
 
     @cached_property
     def ranking(self) -> list[str]:

@@ -26,6 +26,10 @@ def split_for_selection(scores: Scores, names: Sequence[str]) -> tuple[Scores | 
     for name in names:
         matching = [dataset for dataset in datasets if dataset == name or fnmatchcase(dataset, name)]
         named = cases["tuned"] if name == TUNED and not matching else cases["dataset"].isin(matching)
+        if name == TUNED and not named.any():
+            raise InputError(
+                f"No dataset of this run is marked as tuned. Name some of {', '.join(datasets)}."
+            )
         if not named.any():
             raise not_among("dataset", name, datasets)
         selecting |= named

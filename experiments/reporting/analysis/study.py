@@ -53,10 +53,12 @@ class Study:
             for name in problems
         ]
         self.overall = self.parts[0] if len(problems) == 1 else None
+        ranked_on = scores.on_metrics_of([] if self.view.metrics else [self.view.focus])
+        if ranked_on.cases["problem"].nunique() == len(problems):
+            scores = ranked_on
         if len(problems) > 1 and scores.complete_methods:
-            self.overall = self._findings(
-                scores.of_methods({key: key for key in scores.complete_methods}), ALL
-            )
+            complete = scores.of_methods({key: key for key in scores.complete_methods})
+            self.overall = self._findings(complete, ALL)
 
     def columns(self, policy: Policy) -> dict[str, str]:
         """The column of `scores` for each method under a policy. Label-free methods stand beside them all."""

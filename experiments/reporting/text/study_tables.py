@@ -148,7 +148,11 @@ def variant_notes(study: Study) -> list[str]:
         if study.view.select_on
         else "None was selected on other data."
     )
-    return [wording.mean_note(study.scores), wording.resampling_note(study.scores), how]
+    columns = (
+        study.columns(policy).get(key) for policy in study.policies for key in study.variants["method"]
+    )
+    offered = study.scores.on_metrics_of(list(columns))
+    return [wording.mean_note(offered), wording.resampling_note(offered), how]
 
 
 def _main_groups(study: Study) -> list[tuple[str, pd.DataFrame]]:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from pape.base.names import level
 from pape.base.notices import Notice, NoticeKind
+from pape.errors import InputError
 from pape.monitoring.api import Monitor
 from pape.monitoring.cutting import cut
 from pape.monitoring.history.faults import Tally, new_gaps, stored_periods
@@ -44,6 +45,11 @@ class NewRows:
             self._note_kind_of_ids(table, str(schema.roles.id))
         except NoRowsError:
             return []
+        if table.find(schema.roles.label) and not table.find(schema.roles.scores[0]):
+            raise InputError(
+                f"{table.name} has labels, but no column {schema.roles.scores[0]!r}. "
+                "If it is a table of labels, give it with --labels (labels=)."
+            )
         times = store.setting("date_format"), self._monitor.timezone
         pieces = schema.read_production(table, *times, keep=_unused(table, schema), new_classes=new_classes)
         with cut(track_rows(pieces, table.known_rows), self._chunking) as (total, frames):

@@ -65,7 +65,9 @@ def _print_series(series: Series, summary: Summary) -> None:
     text = text_table(shown, series.places)
     _print_table(title, text, [point.state for point in shown])
     if any(cell.endswith("*") for cell in text.get("realized", [])):
-        print_lines(["* partly labelled"], style="dim")
+        print_lines(
+            ["* of the labelled rows alone. Chosen rows are hard ones: go by the estimate."], style="dim"
+        )
     if len(shown) < len(series.points):
         note = (
             f"The latest alerts and chunks: {len(shown)} of {len(series.points):,}. --output keeps them all."

@@ -11,6 +11,7 @@ from pape.experiments.reporting.analysis.study import Study
 from pape.experiments.reporting.merge import merge_runs
 from pape.experiments.reporting.run_format import COLUMNS
 from pape.experiments.reporting.text import wording
+from pape.experiments.reporting.text.study_tables import variant_notes
 
 FIELD = {"cbpe": 2, "pape": 1}
 NEWCOMER = {"pape": 1, "mine": 3}
@@ -118,9 +119,19 @@ def test_a_variant_is_selected_on_some_datasets_and_reported_on_the_others():
     for names, message in [
         (["income_*"], "leaves no independent dataset"),
         (["incme"], "Choose from income_A"),
+        (["tuned"], "No dataset of this run is marked as tuned"),
     ]:
         with pytest.raises(InputError, match=message):
             Study(run, select_on=names)
+
+
+def test_the_variants_caption_names_only_the_metrics_that_they_offer():
+    run = merged(with_power(1), with_power(3))
+    run.estimates = pd.concat(
+        [run.estimates, run.estimates.query("method == 'pape'").assign(metric="recall")]
+    )
+    assert "Recall" in wording.mean_note(Study(run).scores)
+    assert "Recall" not in variant_notes(Study(run))[0]
 
 
 def test_a_method_of_an_earlier_release_is_a_variant_only_if_its_estimates_differ():

@@ -123,3 +123,11 @@ def test_a_peer_is_left_out_where_it_only_repeats_itself():
     run.manifest["methods"]["ppi"]["origin"] = "literature"
     study = Study(run, labels=["random10", "chosen10"])
     assert ["ppi" in study.columns(policy) for policy in study.policies] == [True, False]
+
+
+def test_a_focus_that_offers_some_metrics_of_every_problem_is_ranked_over_them_all():
+    run = made_up_streams(streams=1, chunks=2, budgets=[], delays=[])
+    run.estimates = run.estimates.query("method != 'tracker' or metric in ['accuracy', 'mae']")
+    assert Study(run).overall.ranking == ["test_set"]
+    overall = Study(run, focus="tracker").overall
+    assert (overall.ranking, set(overall.metrics)) == (["tracker", "test_set"], {"accuracy", "mae"})
