@@ -1,4 +1,4 @@
-"""Coverage of 95% intervals under synthetic covariate shift with known truth. It takes about five minutes."""
+"""Coverage of 95% intervals under synthetic covariate shift with known truth. It takes about ten minutes."""
 
 import argparse
 
