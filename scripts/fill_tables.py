@@ -257,7 +257,7 @@ def census() -> Table:
         "Ours against PAPE",
         "Coverage of the last three",
     ]
-    for name in ["quick", "ft_transformer", "chunk_size", "covariate_shift", "cross_state"]:
+    for name in ["quick", "chunk_size", "covariate_shift", "cross_state"]:
         rows = on_census(name)
         coverage = " / ".join(map(percent, rows.coverage[CENSUS_METHODS[1:]]))
         yield [*census_row(f"`{name}`", rows), change(rows.loc["pape"]), coverage]
