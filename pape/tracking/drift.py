@@ -112,11 +112,12 @@ def _leaked(belief: Belief, news: News) -> Belief:
 def _stepped(belief: Belief, size: int) -> Belief:
     """One chunk on. The slow part is the first `size` numbers; any others stay as they are."""
     moves = np.arange(belief.means.shape[1]) < size
-    keep = np.where(moves, _PERSISTENCE, 1)
+    step = _variances(belief)[0]
+    keep = np.where(moves & (step[:, 0] > 0), _PERSISTENCE, 1)  # Where nothing drifts, a jump stays.
     return Belief(
         belief.weights,
         belief.means * keep,
-        belief.covariances * np.outer(keep, keep) + _variances(belief)[0] * np.diag(moves),
+        belief.covariances * keep[:, :, None] * keep[:, None, :] + step * np.diag(moves),
     )
 
 
