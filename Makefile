@@ -5,7 +5,7 @@ UV := $(BIN)/uv --quiet
 # Packages are installed uncompiled, which is quicker as long as Python may cache what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test setup lint pytest wheel-check test-oldest
+.PHONY: run test setup lint pytest wheel-check test-slow test-oldest
 
 run: .venv/.installed
 	$(BIN)/python run.py experiment=quick
@@ -19,9 +19,15 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Two workers fill two cores, so more threads would only wait on each other.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile --durations=10
+
 pytest: setup
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile --durations=10
+	$(PYTEST) -m "not slow"
 	$(BIN)/pytest --doctest-modules --pyargs pape
+
+test-slow: setup
+	$(PYTEST) -m slow
 
 wheel-check: setup
 	scripts/check_wheel.sh $(BIN)/python

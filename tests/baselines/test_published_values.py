@@ -61,6 +61,7 @@ def test_alaska_matches_the_authors(alaska, expected, key, method, mean, most):
     assert errors.max() <= most
 
 
+@pytest.mark.slow
 def test_the_authors_doc_looks_like_one_more_of_our_seeds(alaska, expected):
     ours = pd.concat([estimate_alaska(alaska, DoC, random_state=seed) for seed in range(12)], axis=1)
     z = (expected["doc"].to_numpy() - ours.mean(axis=1)) / ours.std(axis=1)

@@ -28,6 +28,7 @@ def sample(rows, seed=0):
     return np.column_stack([code, 5e4 + 1e4 * number]), (2 * code - 1 + number > 0).astype(int)
 
 
+@pytest.mark.slow
 def test_learns_from_both_kinds_of_column(tiny):
     model = tiny(max_epochs=10).fit(*sample(800))
     X, y = sample(500, seed=1)

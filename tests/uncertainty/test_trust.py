@@ -12,6 +12,7 @@ from pape.tables.coding import FeatureCoding
 
 
 @pytest.mark.parametrize(("method", "shifts"), [(CBPE, [0, 0]), (PAPE, [0.5, 1]), (DoublyRobust, [0.5, 1])])
+@pytest.mark.slow
 def test_intervals_cover_as_promised(method, shifts):
     estimator = method(categorical=["region"], diagnostics=False)
     table = simulate_coverage(estimator, 5000, [200, 2000], shifts, n_references=40, seed=5)

@@ -73,6 +73,7 @@ def test_results_do_not_depend_on_the_rest_of_the_sweep(bench, expected):
     assert alone["estimate"].tolist() == among["estimate"].tolist()
 
 
+@pytest.mark.slow
 def test_two_workers_killed_mid_run_resume_to_the_results_of_one(start, bench, expected, folder):
     for stage in ("weights", "estimates"):
         process = start("n_jobs=2")
@@ -82,6 +83,7 @@ def test_two_workers_killed_mid_run_resume_to_the_results_of_one(start, bench, e
     assert_frame_equal(bench(*SWEEP, "n_jobs=2").estimates, expected, check_exact=True)
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_cache(start, expected):
     processes = [start("n_jobs=1", f"output_dir={name}") for name in "ab"]
     assert [process.wait() for process in processes] == [0, 0]
@@ -89,6 +91,7 @@ def test_two_runs_share_a_cache(start, expected):
         assert_frame_equal(Run.load(name).estimates, expected, check_exact=True)
 
 
+@pytest.mark.slow
 def test_dask_with_a_worker_killed_mid_run_equals_local(start, expected, folder):
     pytest.importorskip("distributed")
     with dask_cluster(folder / "cluster") as cluster:

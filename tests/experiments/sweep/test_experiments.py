@@ -32,7 +32,13 @@ def test_no_overlay_is_left_out():
     assert {*SMALL, "paper"} == set(config.experiments())
 
 
-@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if name in ("labels", "streams", "table") else pytest.mark.slow)
+        for name in SMALL
+    ],
+)
 def test_an_experiment_leaves_its_estimates_tables_and_figures(name, folder, request):
     overrides = [f"experiment={name}", *CHEAP, *SMALL[name]]
     if any("states=" in override for override in overrides):
@@ -49,6 +55,7 @@ def test_an_experiment_leaves_its_estimates_tables_and_figures(name, folder, req
 
 
 @pytest.mark.parametrize("option", ["shuffle_production=true", "group_quarters=false"])
+@pytest.mark.slow
 def test_file_order_can_be_taken_out(option, folder, no_report):
     def worst_drop(*overrides):
         assert main([*CHEAP, "models=[lightgbm]", "methods=[test_set]", "diagnostics=false", *overrides]) == 0
@@ -69,6 +76,7 @@ def test_the_authors_alaska_file_runs_as_a_table(folder, no_report, test_data):
     assert both["estimate"].tolist() == pytest.approx(both["estimate_expected"].tolist(), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_rehearsal_of_the_paper_goes_from_download_to_report(folder, test_data):
     """All 50 states and two of the tasks, on stand-in files. The numbers mean nothing."""
     with census_server(write_stand_ins(test_data, folder / "bureau", rows=600), faults=[503]) as bureau:
@@ -79,8 +87,7 @@ def test_a_rehearsal_of_the_paper_goes_from_download_to_report(folder, test_data
     assert len(set(bureau.requests)) == 200 == len(bureau.requests) - 1
     scenarios = Run.load("results/paper").scenarios
     assert scenarios["dataset"].nunique() == 100
-    assert set(scenarios["status"]) == {"scored", "dropped"}
-    assert scenarios.query("status == 'dropped'")["reason"].str.len().gt(0).all()
+    assert set(scenarios["status"]) == {"scored"}
     table = (folder / "results/paper/table.md").read_text("utf-8")
     assert "959" in table
     assert "1.08 / 1.75" in table

@@ -110,6 +110,7 @@ def test_no_built_in_estimate_depends_on_labels_that_are_not_due(bench):
     assert changed["chunk"].min() == first_flipped + 3
 
 
+@pytest.mark.slow
 def test_a_policy_s_results_do_not_depend_on_workers_or_on_the_policies_beside_it(bench):
     sweep = [
         "methods=[tracker,my_module.Chooser]",

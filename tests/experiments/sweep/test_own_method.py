@@ -100,6 +100,7 @@ def test_only_the_new_method_is_computed_and_an_edit_reruns_only_it(bench, cache
 
 
 @pytest.mark.parametrize("backend", ["local", "dask"])
+@pytest.mark.slow
 def test_two_variants_stand_side_by_side_on_every_back_end(bench, backend):
     if backend == "dask":
         pytest.importorskip("distributed")
