@@ -38,11 +38,14 @@ class ActiveInference(PPI):
         self._asked[chunk] = unlabelled[picked], chances[picked]
         return unlabelled[picked]
 
+    def _chances(self, chunk: int, added: HeldChunk) -> Floats:
+        """Rows that others chose are taken to be random."""
+        asked, chances = self._asked.get(chunk, ([], np.empty(0)))
+        return (
+            chances if np.array_equal(asked, np.flatnonzero(added.known)) else super()._chances(chunk, added)
+        )
+
     def _mean(self, chunk: int, added: HeldChunk, seen: Floats, predicted: Floats) -> tuple[float, float]:
-        asked, chances = self._asked.get(chunk, ([], 1.0))
-        if not np.array_equal(
-            asked, np.flatnonzero(added.known)
-        ):  # Others chose the rows, presumably at random.
-            chances = np.full(len(seen), added.known.mean())
+        chances = self._chances(chunk, added)
         surprises = (seen - predicted[added.known]) / chances / len(predicted)
         return predicted.mean() + surprises.sum(), float(np.sum((1 - chances) * surprises**2))

@@ -10,6 +10,7 @@ from pape.estimators.base import HeldChunk, Needs
 from pape.estimators.result import Estimate, Result
 from pape.estimators.robust_forecasts import RobustForecaster
 from pape.metrics.definitions import Metric, evaluate
+from pape.metrics.multiclass import Averaged
 from pape.metrics.regression import MeanMetric
 from pape.metrics.rows import Reference, Rows, widened
 
@@ -33,7 +34,9 @@ def powered_mean(seen: Floats, predicted: Floats, unlabelled: Floats) -> tuple[f
 class PPI(Audited):
     """Chunk by chunk, correct the mean predicted loss by its error on the labelled rows.
 
-    The predictions are those of `DoublyRobust`'s outcome model. A metric that is not a mean is linearised there.
+    The predictions are those of `DoublyRobust`'s outcome model. A metric that is not a mean is linearised there. An
+    average over classes is not, since one label of a rare class would swing it: as in PPBoot (Zrnic, 2024), the
+    correction is the metric of the labels, less that of their predictions.
 
     Parameters
     ----------
@@ -73,7 +76,18 @@ class PPI(Audited):
             corrected = np.nan_to_num(expected + g * change / (g[0] @ g[0]))
             rooted = evaluate([metric], added.rows, corrected)[metric.name]
             change = (metric.low if np.isnan(rooted) else rooted) - value
+        if isinstance(metric, Averaged):
+            weights = 1 / self._chances(chunk, added)
+            both = (
+                evaluate([metric], rows, some, weights)[metric.name]
+                for some in (terms, expected[added.known])
+            )
+            change = np.nan_to_num(np.subtract(*both))
         return self._wald(metric, value + change, variance)
+
+    def _chances(self, chunk: int, added: HeldChunk) -> Floats:
+        """Of each labelled row's being labelled."""
+        return np.full(added.known.sum(), added.known.mean())
 
     def _mean(self, chunk: int, added: HeldChunk, seen: Floats, predicted: Floats) -> tuple[float, float]:
         return powered_mean(seen, predicted[added.known], predicted[~added.known])

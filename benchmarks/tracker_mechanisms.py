@@ -147,7 +147,7 @@ def follow(case: Case, policy: str, seed: int, hindsight: bool = False, **settin
     tracker = case.tracker.fresh()
     vars(tracker).update(settings)
     if "drift" in settings:
-        tracker._initial_state = tracker._filter_reference(tracker.reference_)
+        tracker._fit_filters(tracker.reference_)
         tracker = tracker.fresh()
     tracker._seed = seed
     rng = np.random.default_rng(seed)

@@ -9,7 +9,9 @@ defaults:
 methods: [test_set, reverse_testing, cot, atc, doc, cbpe, importance_weighting, pape, doubly_robust]
 added_methods:              # join where they apply, unless you give methods
   regression: [dle]
-  labels: [tracker, labels_alone, latest_labelled, ppi, active_inference]
+  labels: [tracker, labels_alone, latest_labelled, ppi, active_inference, stratified_audit,
+           pooled_labels, pooled_residuals, recent_residual]
+  natural: [tracker, labels_alone, wait_for_maturity, completeness]
 models: null                # null: a linear one, random_forest, lightgbm and xgboost; or those with scores in the data
 problems: null              # keep only the datasets of these: binary, multiclass, regression
 streams: null               # null: all fifteen
@@ -27,7 +29,8 @@ labels:                     # what production's labels a method gets before it e
   budget: 0                 # this many rows of the chunk
   choice: random            # random, or method to let the method choose them
   delay: null               # all rows of the chunk this many before
-  policies: []              # or several policies in one run: none, random25, chosen25, late3, random25+late3
+  policies: []              # or several policies in one run: none, random25, chosen25, late3, random25+late3;
+                            # natural for labels at their own times, and natural2 to estimate 2 chunks later
 confidence: 0.95            # of the intervals; null for none
 diagnostics: true           # measure each chunk's shift, and record warnings
 seed: 0
@@ -48,7 +51,7 @@ dask:
   jobs: 1
 
 designs: [years]            # years, massachusetts, covariate_shift, cross_state, streams, shuffled_streams,
-                            # table, synthetic
+                            # slowed_streams, table, synthetic
 years:
   train: 2015
   reference: 2016
@@ -77,6 +80,8 @@ table:                      # experiment=table
   partition: partition      # column of train, reference or production
   time: null                # column to sort by. Without a partition column, it splits the rows too:
   split: [0.25, 0.25, 0.5]  # the shares of train, reference and production
+  label_time: null          # column of when each label became known, for the policy natural
+  due: null                 # column of when each label was due, if the delays depend on that
   period: null              # hour, day, week, month, quarter or year: chunk and split by periods, not by rows
   date_format: null         # such as "%d/%m/%Y", where the dates do not show it
   problem: null             # binary, multiclass or regression; null: as the columns show

@@ -18,6 +18,20 @@ method:
   latest_labelled: {_target_: pape.baselines.LatestLabelled, label: Latest labelled chunk, origin: literature}
   ppi: {_target_: pape.baselines.PPI, label: PPI++, origin: literature}
   active_inference: {_target_: pape.baselines.ActiveInference, label: Active inference, origin: literature}
+  stratified_audit: {_target_: pape.baselines.StratifiedAudit, label: Stratified audit, origin: literature}
+  pooled_labels: {_target_: pape.baselines.PooledLabels, label: Pooled labels, origin: literature}
+  pooled_residuals: {_target_: pape.baselines.PooledResiduals, label: Pooled residuals, origin: literature}
+  pooled_residuals_late:  # its best settings on the tuning streams with all labels, three chunks late
+    _target_: pape.baselines.PooledResiduals
+    label: Pooled residuals, set for late labels
+    origin: literature
+    decay: 0.7
+    prior_rows: 25
+  recent_residual: {_target_: pape.baselines.RecentResidual, label: Recent residual, origin: literature}
+  wait_for_maturity: {_target_: pape.baselines.WaitForMaturity, label: Waiting for maturity, origin: literature}
+  wait_until_due:
+    {_target_: pape.baselines.WaitForMaturity, label: Waiting until due, origin: literature, until_due: true}
+  completeness: {_target_: pape.baselines.Completeness, label: Labels over completeness, origin: literature}
 
   average_confidence: {_target_: pape.baselines.AverageConfidence, label: Average confidence, origin: literature}
   cott: {_target_: pape.baselines.COTT, label: COTT, origin: literature}

@@ -8,6 +8,7 @@ from pape.tracking.replay import NO_LABELS, LabelPolicy
 
 _CHOICES = {"random": "random", "chosen": "method"}
 _NAME = re.compile(r"none|(?:(?P<choice>random|chosen)(?P<budget>\d+))?(?:(?:^|\+)late(?P<delay>\d+))?")
+_NATURAL = re.compile(r"natural(\d*)")
 
 
 def _policy(budget: int, delay: int | None, choice: str) -> LabelPolicy:
@@ -16,10 +17,12 @@ def _policy(budget: int, delay: int | None, choice: str) -> LabelPolicy:
 
 
 def _parse(name: str) -> LabelPolicy:
+    if found := _NATURAL.fullmatch(name):
+        return LabelPolicy(age=int(found[1] or 0))
     if not name or not (found := _NAME.fullmatch(name)):
         raise InputError(
-            f"Unknown label policy {name!r}. Write none, random25, chosen25, late3 or random25+late3, "
-            "with any numbers."
+            f"Unknown label policy {name!r}. Write none, random25, chosen25, late3, random25+late3, "
+            "natural or natural2, with any numbers."
         )
     delay = None if found["delay"] is None else int(found["delay"])
     return _policy(int(found["budget"] or 0), delay, _CHOICES[found["choice"] or "random"])
@@ -30,6 +33,8 @@ def display_name(policy: LabelPolicy) -> str:
     >>> display_name(LabelPolicy(25, 3, "method")), display_name(NO_LABELS)
     ('25 chosen + 3 late', 'none')
     """
+    if policy.age is not None:
+        return f"natural, {policy.age} later" if policy.age else "natural"
     choice = "random" if policy.choice == "random" else "chosen"
     audit = [f"{policy.budget} {choice}"] if policy.budget else []
     late = [] if policy.delay is None else [f"{policy.delay} late"]
@@ -38,6 +43,8 @@ def display_name(policy: LabelPolicy) -> str:
 
 def setting_name(policy: LabelPolicy) -> str:
     """As `labels.policies` spells it: chosen25+late3."""
+    if policy.age is not None:
+        return f"natural{policy.age or ''}"
     return re.sub(r"(\d+) (\w+)", r"\2\1", display_name(policy)).replace(" ", "")
 
 

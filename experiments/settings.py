@@ -53,6 +53,8 @@ class TableSettings:
     label: str
     partition: str
     time: str | None
+    label_time: str | None
+    due: str | None
     date_format: str | None
     split: list[float]
     period: str | None

@@ -19,6 +19,7 @@ from pape.experiments.datasets.dataset import DatasetInfo, Design, shuffle_seed
 from pape.experiments.datasets.streams import STREAMS, Stream
 from pape.experiments.datasets.synthetic import CONDITIONS, Synthetic
 from pape.experiments.fingerprints import seed_for
+from pape.experiments.label_policies import list_policies
 from pape.experiments.settings import Settings, require_among
 
 
@@ -68,9 +69,9 @@ def _cross_state(settings: Settings) -> Iterator[Design]:
         yield CrossState(people, sources, targets, settings.draws.year, settings.chunks, seed, shuffle)
 
 
-def _streams(settings: Settings, in_time_order: bool) -> Iterator[Design]:
+def _streams(settings: Settings, in_time_order: bool, is_slowed: bool = False) -> Iterator[Design]:
     for key in require_among("stream", settings.streams or STREAMS, STREAMS):
-        yield Stream(key, in_time_order, seed_for(settings.seed, "stream", key))
+        yield Stream(key, in_time_order, seed_for(settings.seed, "stream", key), is_slowed)
 
 
 def _tables(settings: Settings) -> Iterator[Design]:
@@ -93,6 +94,7 @@ _DESIGNS: dict[str, Callable[[Settings], Iterator[Design]]] = {
     "cross_state": _cross_state,
     "streams": partial(_streams, in_time_order=True),
     "shuffled_streams": partial(_streams, in_time_order=False),
+    "slowed_streams": partial(_streams, in_time_order=False, is_slowed=True),
     "table": _tables,
     "synthetic": _synthetic,
 }
@@ -116,6 +118,9 @@ def data_note(datasets: list[DatasetInfo], settings: Settings) -> str:
     for info in datasets:
         states_by_note[info.note][info.state] = None
     notes = [note.replace("{states}", name_states(list(states))) for note, states in states_by_note.items()]
+    is_natural = any(policy.age is not None for policy in list_policies(settings.labels))
+    if is_natural and any(info.label_times == "simulated" for info in datasets):
+        notes.append("The labels' delays are simulated")
     if settings.census.mirror:
         notes.append("Downloads came from a mirror, not from the Census Bureau")
     return ". ".join(notes) + "."

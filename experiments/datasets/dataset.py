@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
+from pape.estimators.timing import Timing
 from pape.experiments.fingerprints import seed_for
 from pape.experiments.settings import ChunkSettings, Settings
 from pape.problems.detection import coded_problem
@@ -17,6 +18,7 @@ from pape.tracking.chunks import Chunking
 
 TRAIN, REFERENCE, PRODUCTION = PARTS = ("train", "reference", "production")
 CHUNK_COLUMNS = ["chunk", "series", "condition", "strength", "rows"]
+TIME_COLUMNS = list(Timing._fields)
 _CLASS_MARK = "\t"  # between a name and a class's number; no model's name holds it
 
 
@@ -25,7 +27,8 @@ class Dataset:
     features: pd.DataFrame
     categorical: list[str]
     outcomes: pd.DataFrame
-    """`part` and the coded `label`; where known, `true_probability`, `score_<model>`, `prediction_<model>`."""
+    """`part` and the coded `label`. Where known: `true_probability`, `score_<model>`, `prediction_<model>`, and
+    the `TIME_COLUMNS`, as numbers."""
     chunks: pd.DataFrame
     """`rows` are positions, and the chunks of one `series` follow each other. Where known, `true_weights`.
 
@@ -38,6 +41,13 @@ class Dataset:
 
     def features_at(self, rows: np.ndarray) -> pd.DataFrame:
         return self.features.iloc[rows].reset_index(drop=True)
+
+    def timing_at(self, rows: np.ndarray) -> Timing:
+        time, due, label_time = (
+            self.outcomes[name].to_numpy()[rows] if name in self.outcomes else None for name in TIME_COLUMNS
+        )
+        assert time is not None and label_time is not None
+        return Timing(time, due, label_time)
 
     @cached_property
     def scored(self) -> range:
@@ -89,6 +99,7 @@ class DatasetInfo:
     """The models that it already has scores of."""
     knows_truth: bool = False
     """Whether it can serve an oracle."""
+    label_times: Literal["", "real", "simulated"] = ""
     is_pooled: bool = False
     """Whether its chunks are drawn from a pool like the reference, whose order then says nothing about drift."""
     sets_chunks: bool = False

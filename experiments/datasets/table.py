@@ -15,6 +15,7 @@ from pape.experiments import fingerprints
 from pape.experiments.datasets.dataset import (
     CHUNK_COLUMNS,
     PARTS,
+    TIME_COLUMNS,
     TRAIN,
     Dataset,
     DatasetInfo,
@@ -25,10 +26,11 @@ from pape.experiments.datasets.dataset import (
 from pape.experiments.datasets.table_outputs import Outputs
 from pape.experiments.settings import ChunkSettings, Settings, TableSettings, require_among
 from pape.tables.features import choose_features, find_date_formats, read_features
+from pape.tables.label_times import days, find_time_formats, not_before
 from pape.tables.sources import describe, files_of, open_table
 from pape.tables.table import Table
 from pape.tables.times import find_date_format, read_times
-from pape.tables.values import parse_numbers, read_levels
+from pape.tables.values import describe_cell, parse_numbers, read_levels
 from pape.tracking.chunks import Chunking
 
 
@@ -38,6 +40,12 @@ def open_tables(run: Settings) -> Iterator["OwnTable"]:
         raise InputError("Give the table's file as table.path=FILE.")
     if settings.period and (not settings.time or run.shuffle_production):
         raise InputError("table.period needs table.time, and cannot go with shuffle_production.")
+    if (settings.label_time or settings.due) and (
+        run.shuffle_production or not (settings.time and settings.label_time)
+    ):
+        raise InputError(
+            "table.label_time needs table.time, table.due needs both, and none goes with shuffle_production."
+        )
     Chunking(period=settings.period)  # refuses an unknown period
     sources = settings.path if isinstance(settings.path, list) else [settings.path]
     problems = run.problems or []
@@ -74,7 +82,7 @@ class OwnTable:
     def open(cls, source: str, name: str, settings: TableSettings, run: Settings) -> "OwnTable":
         table = open_table(source, "table.path", settings.label)
         listed = [*(settings.features or []), *settings.categorical, *(settings.numeric or [])]
-        for column in (*listed, *filter(None, [settings.time])):
+        for column in (*listed, *filter(None, [settings.time, settings.label_time, settings.due])):
             table.require(column)
         if not settings.time and not table.find(settings.partition):
             raise InputError(
@@ -90,6 +98,7 @@ class OwnTable:
             problem=outputs.kind,
             user_files=tuple(files_of(source)),
             ready_models=tuple(outputs.scores),
+            label_times="real" if settings.label_time else "",
             sets_chunks=bool(settings.period),
         )
         return cls(source, info, settings, outputs, len(labels), run.chunks, shuffle_seed(run))
@@ -114,6 +123,8 @@ class OwnTable:
         parts = self._parts(table, rows, order, periods)
         problem, outcomes = self.outputs.read(table, rows, parts != TRAIN)
         outcomes.insert(0, "part", parts)
+        if self.settings.label_time:
+            outcomes = outcomes.assign(**self._timing(table, rows))
         features, categorical = self._features(table, rows)
         dataset = in_sequence(
             features.iloc[order], categorical, outcomes.iloc[order], self.chunks, self.shuffle_seed
@@ -150,6 +161,26 @@ class OwnTable:
             return order, None
         return order, pd.factorize(Chunking(period=settings.period).starts(times), sort=True)[0]
 
+    def _timing(self, table: Table, rows: pd.DataFrame) -> dict[str, np.ndarray]:
+        """In days, or in the table's own numbers."""
+        settings = self.settings
+        given = {role: table.require(name) for role in TIME_COLUMNS if (name := getattr(settings, role))}
+        is_typed = pd.api.types.is_datetime64_any_dtype(rows[given["time"]])
+        times = {role: parse_numbers(rows[name], table.decimal_mark).values for role, name in given.items()}
+        if is_typed or settings.date_format or not np.isfinite(times["time"]).all():
+            formats = find_time_formats(table, given.values(), settings.date_format)
+            instants = {
+                role: read_times(rows[name], formats[name], table)["instant"] for role, name in given.items()
+            }
+            instants["label_time"] = not_before(instants["label_time"], instants["time"], instants["time"])
+            times = {role: days(instant) for role, instant in instants.items()}
+        for role, name in given.items():
+            if (faulty := ~(times[role] >= times["time"])).any():
+                raise InputError(
+                    f"{describe_cell(rows[name], faulty, table)}, not a time from its row's own on."
+                )
+        return times
+
     def _parts(
         self, table: Table, rows: pd.DataFrame, order: np.ndarray, periods: np.ndarray | None
     ) -> np.ndarray:
@@ -164,7 +195,11 @@ class OwnTable:
     def _features(self, table: Table, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         settings = self.settings
         barred = {table.require(settings.label), table.find(settings.partition) or ""}
-        reserved = barred | self.outputs.columns | {table.find(settings.time or "") or ""}
+        reserved = (
+            barred
+            | self.outputs.columns
+            | {table.find(getattr(settings, role) or "") or "" for role in TIME_COLUMNS}
+        )
         found = choose_features(
             rows, table, reserved, settings.features, settings.categorical, settings.numeric
         )

@@ -1,4 +1,4 @@
-"""The columns of a stored run, and what stands in for those that format 1 lacked."""
+"""The columns of a stored run, and what stands in for those that earlier formats lacked."""
 
 from typing import Any
 
@@ -7,7 +7,8 @@ import pandas as pd
 
 from pape.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+"""3 added the natural label policy, with its column `age`."""
 MANIFEST = "manifest.json"
 STAND_IN_ERRORS = 3
 """Format 1 stored no alert limits. They are taken to lie this many standard errors from the reference."""
@@ -18,11 +19,11 @@ RANGES = {name: {"low": 0, "high": 1} for name in [*_SHARES, "specificity"]} | {
 SCENARIO = ["dataset", "model", "seed"]
 CHUNK = ["dataset", "seed", "chunk"]
 CASE = [*SCENARIO, "chunk", "metric"]
-POLICY = ["budget", "delay", "choice"]
+POLICY = ["budget", "delay", "choice", "age"]
 LIMITS = ["alert_lower", "alert_upper"]
 
 _SCENARIO_TYPES: dict[str, type] = {"dataset": str, "model": str, "seed": int}
-_POLICY_TYPES: dict[str, type] = {"budget": int, "delay": float, "choice": str}
+_POLICY_TYPES: dict[str, type] = {"budget": int, "delay": float, "choice": str, "age": float}
 COLUMNS: dict[str, dict[str, type]] = {
     "estimates": _SCENARIO_TYPES
     | {"method": str, "chunk": int, "metric": str}
@@ -51,6 +52,7 @@ def complete_table(name: str, table: pd.DataFrame, manifest: dict[str, Any]) -> 
         "seed": manifest["protocol"].get("seed") or 0,
         "budget": 0,
         "delay": np.nan,
+        "age": np.nan,
         "choice": "random",
         "cannot_tell": False,
         "concept_shift": np.nan,

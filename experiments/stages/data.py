@@ -11,7 +11,7 @@ import pandas as pd
 
 from pape.experiments import fingerprints
 from pape.experiments.cache import Cache
-from pape.experiments.datasets.dataset import REFERENCE, Dataset, DatasetInfo, Design, Size
+from pape.experiments.datasets.dataset import REFERENCE, TIME_COLUMNS, Dataset, DatasetInfo, Design, Size
 from pape.problems.detection import problem_from_json
 from pape.problems.problem import Problem
 
@@ -41,6 +41,7 @@ class CachedDataset:
     """The same chunks, cut only where one does not follow another."""
     features: list[str]
     categorical: list[str]
+    timing_fingerprint: str
 
     def load(self) -> Dataset:
         return _load(self.cache, self.key)
@@ -73,7 +74,12 @@ def prepare(design: Design, cache: Cache, key: str) -> None:
     dataset = design.build()
     scored = dataset.scored
     n_reference = len(dataset.rows_of(REFERENCE))
-    tables = [fingerprints.of_frame(table) for table in (dataset.features, dataset.outcomes)]
+    # Times are kept apart, since only one policy reads them: runs with and without them can be merged.
+    times = dataset.outcomes.filter(TIME_COLUMNS)
+    tables = [
+        fingerprints.of_frame(table)
+        for table in (dataset.features, dataset.outcomes.drop(columns=times.columns))
+    ]
     blocks = [scored[start : start + _CHUNKS_PER_BLOCK] for start in range(0, len(scored), _CHUNKS_PER_BLOCK)]
     series = [list(positions) for _, positions in groupby(scored, dataset.chunks["series"].iloc.__getitem__)]
     notes: dict[str, Any] = {
@@ -81,6 +87,7 @@ def prepare(design: Design, cache: Cache, key: str) -> None:
         "features": list(dataset.features),
         "problem": dataset.problem.to_json(),
         "fingerprint": fingerprints.digest(tables, dataset.categorical),
+        "timing_fingerprint": fingerprints.of_frame(times) if times.size else "",
         "size": Size(len(dataset.features), n_reference, len(scored)),
         "blocks": [_described(dataset, block) for block in blocks],
         "series": [_described(dataset, range(each[0], each[-1] + 1)) for each in series],
@@ -104,7 +111,5 @@ def find_prepared(design: Design, cache: Cache, key: str) -> CachedDataset | Non
     )
     problem = problem_from_json(notes["problem"])
     size = Size(*notes["size"])
-    columns = notes["features"], notes["categorical"]
-    return CachedDataset(
-        design.info, cache, key, notes["fingerprint"], problem, size, blocks, series, *columns
-    )
+    rest = notes["features"], notes["categorical"], notes["timing_fingerprint"]
+    return CachedDataset(design.info, cache, key, notes["fingerprint"], problem, size, blocks, series, *rest)

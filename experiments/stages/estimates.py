@@ -49,6 +49,10 @@ class Batch:
     weights: Entry | None = None
     policy: LabelPolicy = NO_LABELS
 
+    @property
+    def is_natural(self) -> bool:
+        return self.policy.age is not None
+
 
 @dataclass
 class PartialResults:
@@ -69,10 +73,16 @@ class Estimation:
     is_pooled: bool = False
 
     def store(self, batches: Sequence[Batch], model: Any = None) -> PartialResults:
-        started = time.process_time()
-        fitted = self._fit(model)
-        fit_seconds = time.process_time() - started
+        """A method gets the reference's label times only under a natural policy, so that takes a fit of its own."""
         uncached = PartialResults()
+        for is_natural in {batch.is_natural for batch in batches}:
+            self._store([batch for batch in batches if batch.is_natural == is_natural], model, uncached)
+        return uncached
+
+    def _store(self, batches: Sequence[Batch], model: Any, uncached: PartialResults) -> None:
+        started = time.process_time()
+        fitted = self._fit(model, batches[0].is_natural)
+        fit_seconds = time.process_time() - started
         finished: Any = ((batch, *self._run(fitted, batch)) for batch in batches)
         if not (self.method.needs.labels or self.method.traits.is_builtin):
             finished = self._if_stateless(fitted, batches, finished)
@@ -83,18 +93,18 @@ class Estimation:
                 uncached.failures += failures
             else:
                 batch.entry.write(table, fit_seconds=fit_seconds, seconds=seconds)
-        return uncached
 
-    def _fit(self, model: Any) -> Adapter:
+    def _fit(self, model: Any, is_natural: bool) -> Adapter:
         dataset = self.dataset
         rows = dataset.rows_of(REFERENCE)
         needs = self.method.needs
         if self.is_pooled and needs.time_order and not needs.weights:  # Shared weights are in file order.
             rows = np.random.default_rng(self.seed).permutation(rows)
         X, scores, predictions = self._inputs(rows)
+        times = dataset.timing_at(rows)._asdict() if is_natural else {}
         with self.watchdog.watching():
             method = self.method.build(dataset.problem, self.metrics, list(dataset.categorical), self.seed)
-            return method.fit(X, dataset.labels[rows], scores, predictions=predictions, model=model)
+            return method.fit(X, dataset.labels[rows], scores, predictions=predictions, model=model, **times)
 
     def _inputs(self, rows: np.ndarray) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
         predictions = self.outputs.predictions[rows].astype(int if self.dataset.problem.classes else float)
@@ -111,7 +121,8 @@ class Estimation:
             if self.method.needs.truth:
                 offered["true_weights"] = chunk["true_weights"]
                 offered["true_probabilities"] = from_columns("true_probability", self.dataset.outcomes)[rows]
-            yield Chunk(*self._inputs(rows), labels[rows], offered)
+            timing = self.dataset.timing_at(rows) if batch.is_natural else None
+            yield Chunk(*self._inputs(rows), labels[rows], offered, timing=timing)
 
     def _run(self, fitted: Adapter, batch: Batch) -> tuple[list[Record], list[tuple[int, JobFailure]], float]:
         """The estimates, the failures and the CPU seconds, in which shared weights count in full."""

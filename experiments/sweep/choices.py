@@ -16,6 +16,7 @@ from pape.experiments.stages.method_spec import MethodSpec
 from pape.experiments.targets import TARGET, require_known_names, resolve, short_name
 from pape.metrics.definitions import Metric
 from pape.problems.problem import Problem
+from pape.tracking.replay import NO_LABELS, LabelPolicy
 
 _PUBLISHED_RATIO = "boosted"
 _IMPORT_PATH = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+")
@@ -65,8 +66,11 @@ def _resolve_method(key: str, run: Settings) -> MethodSpec:
     )
 
 
-def resolve_methods(datasets: list[DatasetInfo], reveals_labels: bool, run: Settings) -> list[MethodSpec]:
-    occasions = [*(info.problem for info in datasets), *(["labels"] if reveals_labels else [])]
+def resolve_methods(
+    datasets: list[DatasetInfo], policies: list[LabelPolicy], run: Settings
+) -> list[MethodSpec]:
+    occasions = [info.problem for info in datasets]
+    occasions += ["labels" if policy.age is None else "natural" for policy in policies if policy != NO_LABELS]
     added = [key for occasion in occasions for key in run.added_methods.get(occasion, [])]
     keys = list(dict.fromkeys([*run.methods, *added]))
     require_known_names("method", run.method, keys)

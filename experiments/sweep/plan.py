@@ -35,7 +35,13 @@ class Plan:
 
         designs = list_designs(settings)
         self.all_datasets = [design.info for design in designs]
-        self.methods = resolve_methods(self.all_datasets, self.reveals_labels, settings)
+        self.is_natural = any(policy.age is not None for policy in self.policies)
+        if self.is_natural and (untimed := [info.name for info in self.all_datasets if not info.label_times]):
+            raise InputError(
+                f"The policy natural needs label times, and {untimed[0]} has none. "
+                "Use the streams, or a table with table.time and table.label_time."
+            )
+        self.methods = resolve_methods(self.all_datasets, self.policies, settings)
         self.ratio_fingerprints = {m.key: of_settings(m.density_ratio, "the ratio") for m in self.methods}
 
         problems = dict.fromkeys(info.problem for info in self.all_datasets)

@@ -88,6 +88,8 @@ class Scenario:
             return "It estimates none of the metrics."
         if method.needs.truth and not self.data.info.knows_truth:
             return "It is an oracle, and the truth of this data is unknown."
+        if method.needs.label_times and not self.plan.is_natural:
+            return "It needs the label policy natural."
         if method.needs.model and not self.recipe:
             return "It needs the model itself, and the data has only its scores."
         return ""
@@ -114,12 +116,18 @@ class Scenario:
         return self.plan.entry("realized", self.scores.path.stem, chunks, how)
 
     def policies(self, method: MethodSpec) -> list[LabelPolicy]:
-        return self.plan.policies if method.needs.labels else [NO_LABELS]
+        if not method.needs.labels:
+            return [NO_LABELS]
+        return [
+            policy for policy in self.plan.policies if policy.age is not None or not method.needs.label_times
+        ]
 
     def batches(self, method: MethodSpec, policy: LabelPolicy) -> Iterator[Batch]:
         if not method.traits.chooses:
             policy = replace(policy, choice="random")
         how = [self.scores.path.stem, method.fingerprint, self._metric_key, method.confidence, self.seed]
+        if policy.age is not None:
+            how.append(self.data.timing_fingerprint)
         for block in self.data.series if method.needs.labels else self.data.blocks:
             weights = self._weights(method, block) if method.density_ratio else None
             parts = how, asdict(policy), block.fingerprint, weights and weights.path.stem

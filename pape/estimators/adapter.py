@@ -98,6 +98,10 @@ class MethodTraits:
         return "weights" in _parameters(self.factory.estimate)
 
     @property
+    def takes_label_times(self) -> bool:
+        return "label_time" in _parameters(self.factory.fit)
+
+    @property
     def has_own_density_ratio(self) -> bool:
         """Whether it takes weights, but can compute them itself."""
         weights = _parameters(self.factory.estimate).get("weights")
@@ -147,6 +151,10 @@ class Adapter(MethodTraits):
     def label(self, chunk: int, rows: Ints, y: Floats, **optional: Any) -> None:
         if hasattr(self.method, "label"):
             _call(self.method.label, chunk, rows, y, **optional)
+
+    def advance(self, as_of: float) -> None:
+        if self.takes_label_times and hasattr(self.method, "advance"):
+            self.method.advance(as_of)
 
     def estimate(self, *chunk: Any, **optional: Any) -> Result:
         """`chunk` is its `X` and `scores` or, for a method that keeps state, its number."""

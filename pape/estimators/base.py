@@ -12,9 +12,10 @@ from sklearn.exceptions import NotFittedError
 
 from pape.base.arrays import Bools, Floats, Ints
 from pape.errors import InputError
-from pape.estimators.held_chunk import HeldChunk
+from pape.estimators.held_chunk import HeldChunk, read_positions
 from pape.estimators.plug_in import plug_in_estimates
 from pape.estimators.result import Estimate, Result
+from pape.estimators.timing import TimeReader
 from pape.metrics.definitions import Metric, MetricSpecs, evaluate
 from pape.metrics.rows import Reference, Rows
 from pape.problems import inputs
@@ -44,6 +45,8 @@ class Needs:
     """It takes the reference's order for time, so it gets rows that have no time in random order."""
     weights: bool = False
     """A density ratio that may be shared with other methods, as `estimate`'s argument `weights`."""
+    label_times: bool = False
+    """It has nothing to say unless labels come with their times."""
     truth: bool = False
     """More than any label policy reveals: it is an oracle."""
     effort: float = 0.15
@@ -195,11 +198,32 @@ class SequentialEstimator(Method):
     smoothing_lag: ClassVar[int] = 0
     """How many later chunks' labels may revise a chunk's estimate."""
 
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        scores: Any,
+        predictions: Any = None,
+        *,
+        time: Any = None,
+        label_time: Any = None,
+        due: Any = None,
+    ) -> Self:
+        """Learn from the labelled reference. Rows are matched by position, never by index.
+
+        To learn how long labels take, give each row's `time`, the `label_time` at which its label became known and,
+        if there is one, the time at which it was `due`. Times are dates, or numbers in any one unit.
+        """
+        self.__dict__.pop("reference_", None)
+        self._times = None if label_time is None else TimeReader(time, label_time, due)
+        return super().fit(X, y, scores, predictions)
+
     def _fit(self, reference: Reference) -> None:
         self._start()
 
     def _start(self) -> None:
         self._chunks: list[HeldChunk | None] = []
+        self._as_of = -np.inf
 
     def fresh(self) -> Self:
         """A copy that shares the fit, and has no chunks."""
@@ -208,28 +232,52 @@ class SequentialEstimator(Method):
         twin._start()
         return twin
 
-    def add(self, X: Any, scores: Any, predictions: Any = None) -> int:
-        """Take the next chunk. Return its number, counting from 0."""
+    def add(self, X: Any, scores: Any, predictions: Any = None, *, time: Any = None, due: Any = None) -> int:
+        """Take the next chunk. Return its number, counting from 0. `time` and `due` are as in `fit`."""
         rows = self._read_chunk(X, scores, predictions)
-        self._chunks.append(HeldChunk(rows, np.full(len(rows), np.nan), self._prepare(rows)))
+        timing = self._times.of_chunk(time, due, len(rows)) if self._times else None
+        self._chunks.append(HeldChunk(rows, np.full(len(rows), np.nan), self._prepare(rows), timing))
         return len(self._chunks) - 1
 
-    def choose(self, chunk: int, budget: int = 25) -> Ints:
-        """The positions of up to `budget` unlabelled rows of the chunk that are worth labelling."""
-        unlabelled = np.flatnonzero(~self._held(chunk).known)
+    def choose(self, chunk: int, budget: int = 25, *, among: Any = None) -> Ints:
+        """The positions of up to `budget` unlabelled rows of the chunk that are worth labelling.
+
+        `among` holds the positions of the rows that can be labelled, or a Boolean for each row.
+        """
+        candidates = self._candidates(chunk, among)
         if not isinstance(budget, Integral) or budget < 0:
             raise InputError(f"budget must be a whole number from 0 up, not {budget!r}.")
-        if budget >= len(unlabelled) or not budget:
-            return unlabelled[:budget]
-        return np.sort(self._choose(chunk, unlabelled, budget, np.random.default_rng([self._seed, chunk])))
+        if budget >= len(candidates) or not budget:
+            return candidates[:budget]
+        return np.sort(self._choose(chunk, candidates, budget, np.random.default_rng([self._seed, chunk])))
 
-    def label(self, chunk: int, rows: Any, y: Any, *, new_classes: bool = False) -> None:
+    def label(
+        self, chunk: int, rows: Any, y: Any, *, new_classes: bool = False, label_time: Any = None
+    ) -> None:
         """Take the labels `y` of the chunk's positions `rows`. After an error, nothing has changed.
 
         With `new_classes`, a multiclass label that the reference lacks is an error of the model, not of the input.
+        `label_time` is when each became known. Leave it out for an audit, whose labels come whatever their value.
         """
-        self._held(chunk).add_labels(self.problem_, rows, y, new_classes, f"chunk {chunk}")
+        held = self._held(chunk)
+        positions = read_positions(rows, len(held.rows))
+        timing = held.timing
+        if self._times and timing and label_time is not None:
+            timing = self._times.with_labels(timing, positions, label_time)
+        elif label_time is not None:
+            raise InputError("label_time needs the reference's too. Give fit its time and label_time.")
+        held.add_labels(self.problem_, positions, y, new_classes, f"chunk {chunk}")
+        held.timing = timing
         self._on_label(chunk)
+        if timing:
+            self._move_clock(np.fmax.reduce(timing.label_time))
+
+    def advance(self, as_of: Any) -> None:
+        """Say that every label known by this time has been given. Until then, it is the latest `label_time`."""
+        self._require_fitted()
+        if not self._times:
+            raise InputError("advance needs label times. Give fit the reference's time and label_time.")
+        self._move_clock(self._times.read([as_of], "as_of")[0])
 
     def estimate(self, chunk: int) -> Result:
         """The chunk's metrics, given every label so far."""
@@ -248,6 +296,23 @@ class SequentialEstimator(Method):
 
     def _on_label(self, chunk: int) -> None:
         pass
+
+    def _move_clock(self, as_of: float) -> None:
+        if as_of > self._as_of:
+            self._on_advance()
+            self._as_of = as_of
+
+    def _on_advance(self) -> None:
+        pass
+
+    def _candidates(self, chunk: int, among: Any) -> Ints:
+        known = self._held(chunk).known
+        unlabelled = np.flatnonzero(~known)
+        return (
+            unlabelled
+            if among is None
+            else np.intersect1d(unlabelled, read_positions(among, len(known), "among"))
+        )
 
     def _choose(self, chunk: int, unlabelled: Ints, budget: int, rng: np.random.Generator) -> Ints:
         return rng.choice(unlabelled, budget, replace=False)

@@ -7,6 +7,7 @@ import numpy as np
 
 from pape.base.arrays import Bools, Floats, Ints
 from pape.errors import InputError
+from pape.estimators.timing import Timing
 from pape.metrics.rows import Rows
 from pape.problems import inputs
 from pape.problems.problem import Problem
@@ -19,13 +20,14 @@ class HeldChunk:
     """Coded, and NaN where there is none yet."""
     prepared: Any
     """Whatever the method worked out from the rows alone."""
+    timing: Timing | None = None
+    """Only if the method was fitted with label times."""
 
     @property
     def known(self) -> Bools:
         return ~np.isnan(self.labels)
 
-    def add_labels(self, problem: Problem, rows: Any, y: Any, new_classes: bool, name: str) -> None:
-        rows = _read_positions(rows, len(self.rows))
+    def add_labels(self, problem: Problem, rows: Ints, y: Any, new_classes: bool, name: str) -> None:
         labels = problem.read_labels(np.atleast_1d(y) if np.isscalar(y) else y, "y", new_classes).astype(
             float
         )
@@ -45,13 +47,13 @@ class HeldChunk:
         self.labels = merged
 
 
-def _read_positions(rows: Any, count: int) -> Ints:
-    positions = inputs.as_column(np.atleast_1d(rows), "rows")
+def read_positions(rows: Any, count: int, name: str = "rows") -> Ints:
+    positions = inputs.as_column(np.atleast_1d(rows), name)
     if positions.dtype.kind == "b" and len(positions) == count:
         return np.flatnonzero(positions)
     if len(positions) and (positions.dtype.kind not in "iuf" or np.any(positions != positions.round())):
         raise InputError(
-            "rows must hold positions in the chunk, as whole numbers, or a Boolean for each row."
+            f"{name} must hold positions in the chunk, as whole numbers, or a Boolean for each row."
         )
     if len(outside := positions[(positions < 0) | (positions >= count)]):
         raise InputError(f"Position {outside[0]} is out of range: the chunk's rows are 0 to {count - 1}.")

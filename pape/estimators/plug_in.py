@@ -34,23 +34,31 @@ def plug_in_estimates(
 ) -> tuple[dict[str, Estimate], list[Notice]]:
     """The estimates, and a notice if they are too uncertain. `outside` marks the rows that are out of support."""
     estimates = {}
-    ratios = {}
+    gradients = []
     values = evaluate(metrics, forecast.rows, forecast.expected)
     for metric, value in zip(metrics, values.values(), strict=True):
         estimates[metric.name] = Estimate(value)
         if confidence is not None and not math.isnan(value):
             g = metric.gradient(forecast.rows, forecast.expected)
+            gradients.append((metric, g))
             estimates[metric.name] = Estimate.within(value, forecast.predictive(metric, value, g), confidence)
-            ratios[metric.name] = _error_ratio(forecast, metric, g)
     if outside is not None:
         for name, (worst, best) in forecast.extreme_values(metrics, outside).items():
             estimates[name] = replace(estimates[name], worst_case=worst, best_case=best)
+    return estimates, why_cannot_tell(forecast, gradients, max_error_ratio)
+
+
+def why_cannot_tell(
+    forecast: Forecast, gradients: Sequence[tuple[Metric, Floats]], max_error_ratio: float
+) -> list[Notice]:
+    """Empty if the estimates of the metrics with these `gradients` are sure enough to act on."""
     if forecast.out_of_support and _is_unsupported(forecast.out_of_support.weights, forecast.known):
-        return estimates, [_UNSUPPORTED(feature=forecast.out_of_support.feature)]
+        return [_UNSUPPORTED(feature=forecast.out_of_support.feature)]
+    ratios = {metric.name: _error_ratio(forecast, metric, g) for metric, g in gradients}
     widest = max(ratios, key=ratios.__getitem__, default=None)
     if widest and ratios[widest] > max_error_ratio:
-        return estimates, [CANNOT_TELL(name=widest, times=ratios[widest])]
-    return estimates, []
+        return [CANNOT_TELL(name=widest, times=ratios[widest])]
+    return []
 
 
 def _is_unsupported(weights: Floats, known: Bools | None) -> bool:

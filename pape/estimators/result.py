@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,9 @@ import pandas as pd
 from pape.base.notices import Notice, NoticeKind
 from pape.metrics.definitions import Metric
 from pape.shift.diagnostics import OUTSIDE_SUPPORT, Diagnostics
+from pape.shift.label_coverage import Region
 from pape.uncertainty.forecast import Forecast
-from pape.uncertainty.predictive import Predictive
+from pape.uncertainty.predictive import Clipped, Predictive
 
 _UNDEFINED = NoticeKind("metric_undefined", "{metric} is undefined: {reason}.")
 CANNOT_TELL = NoticeKind(
@@ -45,6 +46,15 @@ class Estimate:
         lower, upper = predictive.quantile((1 - confidence) / 2), predictive.quantile((1 + confidence) / 2)
         return cls(value, min(lower, value), max(upper, value), _predictive=predictive)
 
+    def clipped(self, low: float, high: float) -> "Estimate":
+        """To the values that are still possible. If `value` is not one, nothing narrower than that range is known."""
+        value, lower, upper = np.clip([self.value, self.lower, self.upper], low, high).tolist()
+        if math.isnan(self.lower):
+            return replace(self, value=value)
+        if value == self.value:
+            return replace(self, lower=lower, upper=upper, _predictive=Clipped(self._predictive, low, high))
+        return replace(self, value=value, lower=low, upper=high, _predictive=Clipped(None, low, high))
+
     def probability_below(self, limit: float) -> float:
         """The probability that the realized value is below `limit`; NaN for methods without intervals."""
         return math.nan if self._predictive is None else self._predictive.probability_below(limit)
@@ -64,6 +74,8 @@ class Result(Mapping[str, Estimate]):
     forecast: Forecast | None = None
     label_free_forecast: Forecast | None = None
     """From a method that corrects a forecast with labels: what it expected before any."""
+    unlabelled_region: Region | None = None
+    """From a method that looks for one."""
 
     @classmethod
     def of(

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,9 @@ _MIN_PROBABILITY = np.exp(-6.0)  # keeps the temperature's logarithm finite. Set
 # Set by trial on the tuning data, so that all elements of θ drift about equally.
 _TEMPERATURE_SCALE, _PREDICTED_SCALE, _RARITY_SCALE = 0.3, 0.3, 0.3
 _NEWTON_STEPS, _RIDGE = 20, 0.25  # The ridge keeps the mode finite when labels are separable. Set by hand.
+# A class that the forecast all but rules out may turn up. Once its intercept has passed the first of these log-odds, a
+# floor is added to its probability, in full from the second. The floor was set on the tuning streams, the rest by hand.
+_FLOOR, _MAX_TOTAL_FLOOR, _FLOOR_RAMP = 2e-3, 0.03, (1, 3)
 _QUADRATURE = np.polynomial.legendre.leggauss(3)
 
 
@@ -27,6 +31,25 @@ class QuadraticLogLikelihood(NamedTuple):
     information: Floats
 
 
+def posterior_mode(
+    at: Callable[[Floats], QuadraticLogLikelihood], mean: Floats, precision: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """By Newton's method, with its covariance. `at` gives a log-likelihood's derivatives at any point.
+
+    The prior is normal. Without a `precision` it is so weak that it only keeps the mode finite.
+    """
+    precision = _RIDGE * np.eye(len(mean)) if precision is None else precision
+    mode = mean
+    for _ in range(_NEWTON_STEPS):
+        gradient, information = at(mode)
+        covariance = np.linalg.inv(information + precision)
+        step = covariance @ (gradient - precision @ (mode - mean))
+        mode = mode + step / max(1, np.abs(step).max())
+        if np.abs(step).max() < 0.1:
+            break
+    return mode, covariance
+
+
 class ClassTilt:
     """Added to the log-probabilities: an intercept for each common class, a temperature, and the predicted class."""
 
@@ -35,6 +58,7 @@ class ClassTilt:
         common = np.sort(np.argsort(-shares, kind="stable")[:_MAX_INTERCEPTS])
         rarity = -np.log(np.maximum(shares, 1 / len(terms)) * len(shares)).clip(max=0) * (len(shares) > 1)
         self._intercepts = np.diag(1 + _RARITY_SCALE * rarity)[:, common]
+        self._floor = min(_FLOOR, _MAX_TOTAL_FLOOR / len(shares)) if len(shares) > 1 else 0.0
         self.size = len(common) + 2
 
     def design(self, rows: Rows, expected: Floats) -> Floats:
@@ -51,10 +75,12 @@ class ClassTilt:
         return design
 
     def apply(self, expected: Floats, design: Floats, theta: Floats) -> Floats:
-        unnormalised = expected * np.exp((_flat(design) @ theta).clip(-30, 30)).reshape(expected.shape)
-        return unnormalised / (
-            unnormalised.sum(axis=1, keepdims=True) + (1 - expected if expected.shape[1] == 1 else 0)
-        )
+        floors = np.interp(self._intercepts @ theta[:-2], _FLOOR_RAMP, (0, self._floor))
+        return _log_linear(expected + floors, design, theta)
+
+    def with_floor(self, expected: Floats) -> Floats:
+        """Without it, a few rows whose tiny probabilities happen to be largest would decide a new class's intercept."""
+        return (expected + self._floor) / (1 + self._floor * expected.shape[1])
 
     def vjp(self, expected: Floats, design: Floats, g: Floats) -> Floats:
         """The derivative in θ of the sum of g * expected, where `expected` is already tilted."""
@@ -75,35 +101,39 @@ class ClassTilt:
 
         The first keeps many small samples unbiased when θ is 0; the second makes a large one exact.
         """
-        terms = _on_known_classes(terms, expected)
+        terms = on_known_classes(terms, expected)
+        floored = self.with_floor(expected)
 
         def at(theta: Floats) -> QuadraticLogLikelihood:
-            tilted = self.apply(expected, design, theta)
-            weighted = tilted[:, :, None] * design
-            means = weighted.sum(axis=1)
-            return QuadraticLogLikelihood(
-                (terms - tilted).ravel() @ _flat(design), _flat(weighted).T @ _flat(design) - means.T @ means
-            )
+            tilted = _log_linear(floored, design, theta)
+            gradient = (terms - tilted).ravel() @ _flat(design)
+            return QuadraticLogLikelihood(gradient, total_covariance(tilted, design))
 
-        mode = np.zeros(self.size)
-        ridge = _RIDGE * np.eye(self.size)
-        current = at_zero = at(mode)
-        for _ in range(_NEWTON_STEPS):
-            step = np.linalg.solve(current.information + ridge, current.gradient - ridge @ mode)
-            mode = mode + step / max(1, np.abs(step).max())
-            if np.abs(step).max() < 0.1:
-                break
-            current = at(mode)
+        mode, _ = posterior_mode(at, np.zeros(self.size))
         nodes, weights = _QUADRATURE  # for the mean information on the way from 0 to the mode
         informations = [at(mode * (node + 1) / 2).information for node in nodes]
-        return QuadraticLogLikelihood(at_zero.gradient, np.tensordot(weights / 2, informations, 1))
+        gradient_at_zero = (terms - expected).ravel() @ _flat(design)
+        return QuadraticLogLikelihood(gradient_at_zero, np.tensordot(weights / 2, informations, 1))
+
+
+def _log_linear(expected: Floats, design: Floats, theta: Floats) -> Floats:
+    unnormalised = expected * np.exp((_flat(design) @ theta).clip(-30, 30)).reshape(expected.shape)
+    negative = 1 - expected if expected.shape[1] == 1 else 0
+    return unnormalised / (unnormalised.sum(axis=1, keepdims=True) + negative)
+
+
+def total_covariance(probabilities: Floats, design: Floats) -> Floats:
+    """The covariance of the design's row for a random class, summed over the rows."""
+    weighted = probabilities[:, :, None] * design
+    means = weighted.sum(axis=1)
+    return _flat(weighted).T @ _flat(design) - means.T @ means
 
 
 def _flat(design: Floats) -> Floats:
     return design.reshape(-1, design.shape[-1])
 
 
-def _on_known_classes(terms: Floats, expected: Floats) -> Floats:
+def on_known_classes(terms: Floats, expected: Floats) -> Floats:
     """A label of a new class counts for the classes that the model thought least likely."""
     known = terms[:, : expected.shape[1]]
     if known.shape == terms.shape:
@@ -119,9 +149,22 @@ _IS_LOSS = np.arange(len(_DEGREES)) != ERROR
 _LOSS_EFFECTS = np.diag([0, 0, *[_TAIL_EFFECT] * (len(LOSSES) - 1)])
 _LOSS_EFFECTS[_IS_LOSS, 0] = 1 + _EFFECT_PER_DEGREE * (_DEGREES[_IS_LOSS] - 1)
 _LOSS_EFFECTS[ERROR, 1] = _LOCATION_EFFECT
+SCALE_EFFECTS = _LOSS_EFFECTS[:, 0]
 _WEIGHT_EXPONENT = 0.5  # as under the outcome model's Tweedie likelihood
 _CAP_PER_ROOT_ROW = 1.0  # An error counts as at most 1 + √n times its sample's mean. Set by hand.
+_SLOPE_RIDGE = 0.01  # keeps the slope finite where all rows are alike. Set by hand.
 _RESAMPLES, _RESAMPLE_SIZES = 256, 4 ** np.arange(6)
+
+
+class Slope(NamedTuple):
+    """Of the log of realized over expected error, on a covariate."""
+
+    value: float
+    information: float
+    centre: float
+    """The covariate's mean."""
+    level_change: float
+    """What allowing for the slope adds to that log at the centre."""
 
 
 class LossTilt:
@@ -172,6 +215,30 @@ class LossTilt:
         theta = _estimate_theta(_relative_residuals(expected, terms), weights) - bias
         information = np.where(np.isnan(theta), 0, size / unit_variance)
         return QuadraticLogLikelihood(np.nan_to_num(theta) * information, np.diag(information))
+
+    def log_errors(self, expected: Floats) -> Floats:
+        """Of each row's expected absolute error, over the reference's mean."""
+        return np.log(expected[:, ABSOLUTE] / self._unit + 1e-6)
+
+    def fit_slope(self, expected: Floats, terms: Floats, covariate: Floats) -> Slope:
+        """By Fisher scoring of a quasi-likelihood with a log link (Wedderburn, 1974), on winsorized errors."""
+        weights = self._weights(expected)
+        mean = partial(np.average, weights=weights)
+        ratios = np.nan_to_num(1 + _relative_residuals(expected, terms)[:, ABSOLUTE], nan=1) + 1e-6
+        ratios = ratios.clip(max=(1 + _CAP_PER_ROOT_ROW * np.sqrt(len(ratios))) * mean(ratios))
+        centred = covariate - mean(covariate)
+        information = weights @ centred**2 / self._dispersion[0]
+        slope = 0.0
+        for _ in range(_NEWTON_STEPS):
+            adjusted = ratios * np.exp(-slope * centred)
+            gradient = weights * (adjusted / mean(adjusted) - 1) @ centred / self._dispersion[0]
+            slope += (
+                step := np.clip((gradient - _SLOPE_RIDGE * slope) / (information + _SLOPE_RIDGE), -1, 1)
+            )
+            if abs(step) < 0.01:
+                break
+        level_change = np.log(mean(ratios * np.exp(-slope * centred)) / mean(ratios))
+        return Slope(slope, information, mean(covariate), level_change)
 
     def _weights(self, expected: Floats) -> Floats:
         return (expected[:, ABSOLUTE] / self._unit + 1e-6) ** _WEIGHT_EXPONENT

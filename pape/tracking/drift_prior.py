@@ -27,7 +27,7 @@ class DriftPrior:
 
     Parameters
     ----------
-    ar_coefficient : float, default=0.96
+    ar_coefficient : float, default=0.98
         The share of the level that carries over to the next chunk. Below 1.
     process_sds : sequence of float
         Candidates for the standard deviation of the level's step. With an SD of 0, the level stays as it is.
@@ -57,7 +57,7 @@ class DriftPrior:
     (0.0,)
     """
 
-    ar_coefficient: float = 0.96
+    ar_coefficient: float = 0.98
     process_sds: tuple[float, ...] = (0.0, 0.015, 0.035, 0.08, 0.18, 0.4)
     process_weights: tuple[float, ...] = (0.5, 0.15, 0.15, 0.12, 0.06, 0.02)
     transient_sds: tuple[float, ...] = (0.0, 0.05, 0.12, 0.28, 0.6)

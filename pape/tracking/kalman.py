@@ -1,4 +1,4 @@
-"""A bank of Kalman filters that follows the tilt θ, and learns how much it drifts.
+"""A bank of Kalman filters that follows the tracker's parameters θ, and learns how much they drift.
 
     level[t + 1] = ar_coefficient * level[t] + N(0, process variance)
     θ[t] = level[t] + N(0, transient variance)
@@ -15,7 +15,7 @@ from scipy.special import softmax
 
 from pape.base.arrays import Floats
 from pape.learners.tilts import QuadraticLogLikelihood
-from pape.tracking.drift_prior import DriftPrior
+from pape.tracking.filter_bank import FilterBank
 
 
 class Observation(NamedTuple):
@@ -25,14 +25,6 @@ class Observation(NamedTuple):
     """Of θ, from the chunk's labels; None if it has none."""
     covariate_shift: float = 0.0
     """From 0 to 1: how clearly its features have moved. Where they move, the concept often does too."""
-
-    def flat(self) -> Floats:
-        return np.append(self.covariate_shift, [] if self.likelihood is None else np.vstack(self.likelihood))
-
-    @classmethod
-    def from_flat(cls, numbers: Floats, n_parameters: int) -> "Observation":
-        table = np.reshape(numbers[1:], (-1, n_parameters))
-        return cls(QuadraticLogLikelihood(table[0], table[1:]) if len(table) else None, numbers[0])
 
 
 class FilterState(NamedTuple):
@@ -51,82 +43,72 @@ class FilterState(NamedTuple):
         deviations = self.means - self.mean
         return np.tensordot(self.weights, self.covariances, 1) + (deviations.T * self.weights) @ deviations
 
-    def flat(self) -> Floats:
-        return np.concatenate([part.ravel() for part in self])
-
-    @classmethod
-    def from_flat(cls, numbers: Floats, n_parameters: int) -> "FilterState":
-        n_filters = len(numbers) // (1 + n_parameters + n_parameters**2)
-        weights, means, covariances = np.split(numbers, [n_filters, n_filters * (1 + n_parameters)])
-        return cls(weights, means.reshape(n_filters, -1), covariances.reshape(n_filters, n_parameters, -1))
+    def transformed(self, matrix: Floats) -> "FilterState":
+        """The distribution of `matrix @ θ`."""
+        return FilterState(self.weights, self.means @ matrix.T, matrix @ self.covariances @ matrix.T)
 
 
-def initial_state(
-    prior: DriftPrior, n_parameters: int, reference: Iterable[QuadraticLogLikelihood], jump_sd: float
-) -> FilterState:
+def initial_state(bank: FilterBank, reference: Iterable[QuadraticLogLikelihood]) -> FilterState:
     """The level at production's first chunk, given the likelihood of each block of the reference.
 
     The bank doubles here: its second half assumes that the level jumps as production starts.
     """
-    identity = np.eye(n_parameters)
-    stationary_variances = prior.process_variances / (1 - prior.ar_coefficient**2)
-    means = np.zeros((len(prior.filter_weights), n_parameters))
-    state = FilterState(prior.filter_weights, means, stationary_variances[:, None, None] * identity)
+    state = FilterState(bank.weights, np.zeros_like(bank.transitions), _diagonal(bank.initial_variances))
     for likelihood in reference:
-        state = filter_step(state, prior, Observation(likelihood))
+        state = filter_step(state, bank, Observation(likelihood))
+    covariances = state.covariances + np.diag(bank.reference_variances)
     return FilterState(
-        np.outer([1 - prior.jump_probability, prior.jump_probability], state.weights).ravel(),
+        np.outer([1 - bank.prior.jump_probability, bank.prior.jump_probability], state.weights).ravel(),
         np.concatenate([state.means, state.means]),
-        np.concatenate([state.covariances, state.covariances + jump_sd**2 * identity]),
+        np.concatenate([covariances, covariances + np.diag(bank.jump_variances)]),
     )
 
 
-def filter_step(state: FilterState, prior: DriftPrior, observation: Observation) -> FilterState:
+def filter_step(state: FilterState, bank: FilterBank, observation: Observation) -> FilterState:
     """From the level at a chunk, before its labels, to the same at the next chunk."""
     level = slice(None)
-    state = mix_weights(state, prior, observation)
-    state = update(state, observation.likelihood, level, _per_filter(prior.transient_variances, state))
-    return predict(state, prior, level)
+    state = mix_weights(state, bank, observation)
+    state = update(state, observation.likelihood, level, _transient_covariances(bank, state))
+    return predict(state, bank)
 
 
 def fixed_lag_smooth(
-    state: FilterState, prior: DriftPrior, observation: Observation, later: Iterable[Observation]
+    state: FilterState, bank: FilterBank, observation: Observation, later: Iterable[Observation]
 ) -> FilterState:
     """A chunk's θ, from the level before its labels, its own observation, and those of the chunks after it.
 
     The state is augmented with that θ, which stays fixed while the level moves on (Anderson and Moore, 1979).
     """
-    n_parameters = state.means.shape[1]
-    level = slice(0, n_parameters)
-    theta = slice(n_parameters, None)
-    transient_variances = _per_filter(prior.transient_variances, state)
+    level = slice(0, bank.size)
+    theta = slice(bank.size, None)
+    transient_covariances = _transient_covariances(bank, state)
     joint = FilterState(state.weights, np.tile(state.means, 2), np.tile(state.covariances, (2, 2)))
-    joint.covariances[:, theta, theta] += transient_variances * np.eye(n_parameters)
+    joint.covariances[:, theta, theta] += transient_covariances
 
-    joint = mix_weights(joint, prior, observation)
-    joint = update(joint, observation.likelihood, theta, noise_variances=0.0)
+    joint = mix_weights(joint, bank, observation)
+    joint = update(joint, observation.likelihood, theta, noise_covariances=0.0)
     for observation in later:
-        joint = predict(joint, prior, level)
-        joint = mix_weights(joint, prior, observation)
-        joint = update(joint, observation.likelihood, level, transient_variances)
+        joint = predict(joint, bank)
+        joint = mix_weights(joint, bank, observation)
+        joint = update(joint, observation.likelihood, level, transient_covariances)
     return FilterState(joint.weights, joint.means[:, theta], joint.covariances[:, theta, theta])
 
 
-def mix_weights(state: FilterState, prior: DriftPrior, observation: Observation) -> FilterState:
-    """Fixed share (Herbster and Warmuth, 1998): hand a little weight back to the filters that assume drift."""
-    shares = prior.switching_shares(observation.covariate_shift, observation.likelihood is not None)
-    shares = np.pad(shares, (0, len(state.weights) - len(shares)))  # Those that assume a jump get none.
-    return state._replace(weights=(1 - shares.sum()) * state.weights + shares)
+def mix_weights(state: FilterState, bank: FilterBank, observation: Observation) -> FilterState:
+    is_labelled = observation.likelihood is not None
+    return state._replace(weights=bank.fixed_share(state.weights, observation.covariate_shift, is_labelled))
 
 
-def predict(state: FilterState, prior: DriftPrior, level: slice) -> FilterState:
-    """The time update, of the `level` part of the state. The rest stays as it is."""
-    process_variances = _per_filter(prior.process_variances, state)
-    drifts = process_variances.ravel() > 0  # Where nothing drifts, a jump does not decay.
+def predict(state: FilterState, bank: FilterBank, steps: int = 1) -> FilterState:
+    """The time update of the level, which comes first in the state. Any rest stays as it is."""
+    level = slice(0, bank.size)
+    one_step = _per_filter(bank.transitions, state)
     transition = np.ones_like(state.means)  # the diagonal of each filter's transition matrix
-    transition[drifts, level] = prior.ar_coefficient
+    transition[:, level] = one_step**steps
+    decay = 1 - one_step**2
+    growth = np.divide(1 - one_step ** (2 * steps), decay, out=np.full_like(decay, steps), where=decay > 0)
     covariances = state.covariances * transition[:, :, None] * transition[:, None, :]
-    covariances[:, level, level] += process_variances * np.eye(state.means[:, level].shape[1])
+    covariances[:, level, level] += _diagonal(growth * _per_filter(bank.process_variances, state))
     return FilterState(state.weights, state.means * transition, covariances)
 
 
@@ -134,7 +116,7 @@ def update(
     state: FilterState,
     likelihood: QuadraticLogLikelihood | None,
     observed: slice,
-    noise_variances: Floats | float,
+    noise_covariances: Floats | float,
 ) -> FilterState:
     """The measurement update, where θ is the `observed` part of the state plus noise.
 
@@ -148,7 +130,7 @@ def update(
     identity = np.eye(len(gradient))
     theta_means = state.means[:, observed]
     cross_covariances = state.covariances[:, :, observed]
-    theta_covariances = cross_covariances[:, observed] + noise_variances * identity
+    theta_covariances = cross_covariances[:, observed] + noise_covariances
 
     innovation = gradient - theta_means @ information
     scaled_covariance = identity + information @ theta_covariances
@@ -166,9 +148,17 @@ def update(
     return FilterState(weights, means, (covariances + covariances.mT) / 2)
 
 
-def _per_filter(variances: Floats, state: FilterState) -> Floats:
-    """Repeated for the filters that assume a jump, and shaped to scale a matrix for each filter."""
-    return np.tile(variances, len(state.weights) // len(variances))[:, None, None]
+def _per_filter(values: Floats, state: FilterState) -> Floats:
+    """Repeated for the filters that assume a jump."""
+    return np.tile(values, (len(state.weights) // len(values), 1))
+
+
+def _transient_covariances(bank: FilterBank, state: FilterState) -> Floats:
+    return _diagonal(_per_filter(bank.transient_variances, state))
+
+
+def _diagonal(variances: Floats) -> Floats:
+    return variances[:, :, None] * np.eye(variances.shape[1])
 
 
 def _times(matrices: np.ndarray, vectors: Floats) -> Floats:

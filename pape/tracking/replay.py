@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from pape.base.arrays import Ints
+from pape.base.arrays import Floats, Ints
 from pape.errors import InputError
 from pape.estimators.adapter import Adapter
 from pape.estimators.result import Result
+from pape.estimators.timing import Timing
 
 CHOICES = ("random", "method")
 
@@ -28,18 +29,23 @@ class Chunk:
     """Passed to each of the method's calls that names them, such as shared `weights`."""
     source: Any = None
     """Whatever the caller wants back with the estimate."""
+    timing: Timing | None = None
 
 
 @dataclass(frozen=True)
 class LabelPolicy:
-    """Before a chunk's estimate: `budget` of its labels, and all those of the chunk `delay` before it."""
+    """Before a chunk's estimate: `budget` of its labels, and all those of the chunk `delay` before it.
+
+    With an `age`, labels instead arrive at their own times, and a chunk is estimated that many chunks after its end.
+    """
 
     budget: int = 0
     delay: int | None = None
     choice: str = "random"
+    age: int | None = None
 
     def __post_init__(self) -> None:
-        for name, count in [("budget", self.budget), ("delay", self.delay or 0)]:
+        for name, count in [("budget", self.budget), ("delay", self.delay or 0), ("age", self.age or 0)]:
             if not isinstance(count, Integral) or count < 0:
                 raise InputError(f"The labels' {name} must be a whole number from 0 up, not {count!r}.")
         if self.choice not in CHOICES:
@@ -71,6 +77,8 @@ def replay(
 
     With `lag`, a chunk's estimate waits for that many later chunks, whose labels may revise it.
     """
+    if method.needs.labels and policy.age is not None:
+        return _as_they_arrive(method, chunks, policy.age)
     if method.needs.labels:
         return _in_order(method, chunks, policy, seed, lag)
     return (
@@ -84,8 +92,7 @@ def _in_order(
     withheld: deque[tuple[int, Chunk, Ints]] = deque()
     waiting: deque[Step] = deque()
     for place, chunk in enumerate(chunks):
-        number = method.add(chunk.X, chunk.scores, predictions=chunk.predictions, **chunk.offered)
-        number = place if number is None else number
+        number = _add(method, chunk, place)
         size = len(chunk.scores)
         audited = policy.audit(method, number, size, np.random.default_rng([seed, place]))
         _reveal(method, number, chunk, audited)
@@ -99,7 +106,42 @@ def _in_order(
     yield from waiting
 
 
+def _as_they_arrive(method: Adapter, chunks: Iterable[Chunk], age: int) -> Iterator[Step]:
+    """A chunk ends with its last row. After the last chunk, time goes on in steps of the chunks' mean length."""
+    pending: list[tuple[int, Chunk, Floats]] = []
+    waiting: deque[Step] = deque()
+
+    def advance(as_of: float) -> None:
+        for number, chunk, label_times in pending:
+            _reveal(method, number, chunk, arrived := np.flatnonzero(label_times <= as_of))
+            label_times[arrived] = np.inf
+        pending[:] = [entry for entry in pending if np.isfinite(entry[2]).any()]
+        method.advance(as_of)
+
+    ends = []
+    for place, chunk in enumerate(chunks):
+        assert chunk.timing is not None
+        number = _add(method, chunk, place)
+        pending.append((number, chunk, chunk.timing.label_time.copy()))
+        waiting.append((chunk, partial(method.estimate, number)))
+        ends.append(chunk.timing.time.max())
+        advance(ends[-1])
+        if len(waiting) > age:
+            yield waiting.popleft()
+    for later in range(1 + age - len(waiting), 1 + age):
+        length = (ends[-1] - ends[0]) / (len(ends) - 1) if len(ends) > 1 else np.ptp(chunk.timing.time)  # type: ignore[union-attr]
+        advance(ends[-1] + later * length)
+        yield waiting.popleft()
+
+
+def _add(method: Adapter, chunk: Chunk, place: int) -> int:
+    times = {"time": chunk.timing.time, "due": chunk.timing.due} if chunk.timing else {}
+    number = method.add(chunk.X, chunk.scores, predictions=chunk.predictions, **times, **chunk.offered)
+    return place if number is None else number
+
+
 def _reveal(method: Adapter, number: int, chunk: Chunk, rows: Ints) -> None:
     rows = rows[~np.isnan(chunk.labels[rows])]
+    times = {"label_time": chunk.timing.label_time[rows]} if chunk.timing else {}
     if len(rows):
-        method.label(number, rows, chunk.labels[rows], **chunk.offered)
+        method.label(number, rows, chunk.labels[rows], **times, **chunk.offered)

@@ -1,52 +1,86 @@
-"""A label-free forecast, corrected by the tracker's posterior of the tilt θ."""
+"""A label-free forecast, corrected by the tracker's posterior of θ."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import NamedTuple
+
+import numpy as np
 
 from pape.base.arrays import Bools, Floats
-from pape.learners.tilts import Tilt
 from pape.metrics.definitions import Metric
 from pape.metrics.rows import widened
 from pape.tracking.kalman import FilterState
+from pape.tracking.observation_models import FairLabels
 from pape.uncertainty.forecast import Forecast, Variance
 from pape.uncertainty.predictive import MomentMixture
 
-_NEGLIGIBLE_WEIGHT = 1e-4  # Such filters are left out of an interval, for speed. 60 of them hold under 1%.
+_NEGLIGIBLE_WEIGHT = 1e-4  # Such filters are left out of an interval, for speed. Together they hold under 2%.
+
+
+class Correction(NamedTuple):
+    """The distribution of θ for some of a chunk's rows."""
+
+    posterior: FilterState
+    rows: Bools
+    vjp_on_all: Callable[[Floats], Floats]
+
+    def vjp(self, g: Floats) -> Floats:
+        return self.vjp_on_all(g * self.rows[:, None])
+
+    def variance(self, g: Floats) -> float:
+        """By the delta method."""
+        gradient = self.vjp(g)
+        return float(gradient @ self.posterior.covariance @ gradient)
+
+    def components(self, g: Floats) -> tuple[Floats, Floats, Floats]:
+        """For each filter that matters: its weight, and the mean and variance of what it adds to the metric."""
+        weights, means, covariances = self.posterior
+        gradient = self.vjp(g)
+        kept = weights > _NEGLIGIBLE_WEIGHT
+        offsets = (means[kept] - self.posterior.mean) @ gradient
+        return weights[kept] / weights[kept].sum(), offsets, covariances[kept] @ gradient @ gradient
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TiltedForecast(Forecast):
-    """Its `errors` are variance components. The first is from θ. The others are the label-free forecast's."""
+    """Its `errors` are variance components: first those of the `corrections`, then the label-free forecast's."""
 
-    posterior: FilterState
-    vjp: Callable[[Floats], Floats]
-    """The vector-Jacobian product: from a metric's gradient g in the expected terms to its gradient in θ."""
+    corrections: Sequence[Correction]
+    """The first is from the labels. A second is for rows in a region that gets none."""
+
+    @property
+    def posterior(self) -> FilterState:
+        return self.corrections[0].posterior
 
     @classmethod
     def of(
-        cls, label_free: Forecast, tilt: Tilt, posterior: FilterState, known: Bools, terms: Floats
+        cls, model: FairLabels, posteriors: Sequence[tuple[FilterState, Bools]], fair: Bools
     ) -> "TiltedForecast":
-        """`terms` are the realized ones of the `known` rows, and replace their forecasts."""
-        design = tilt.design(label_free.rows, label_free.expected)
-        tilted = tilt.apply(label_free.expected, design, posterior.mean)
-        expected = widened(tilted, terms.shape[1]).copy(order="F")
-        expected[known] = terms
-        n_terms = tilted.shape[1]
-        label_free = label_free.given_residuals(known, terms[:, :n_terms] - tilted[known])
-        vjp = partial(_without_new_classes, partial(tilt.vjp, tilted, design), n_terms)
-        errors: list[Variance] = [partial(_delta_method_variance, vjp, posterior.covariance)]
-        errors += [partial(_without_new_classes, error, n_terms) for error in label_free.errors]
+        """Each of the `posteriors` comes with its rows. `fair` marks the labelled rows that are a fair sample."""
+        n_terms = model.label_free.expected.shape[1]
+        tilted = np.empty_like(model.label_free.expected)
+        corrections = []
+        for posterior, rows in posteriors:
+            tilted[rows] = model.expected(posterior.mean)[rows]
+            vjp = partial(_on_known_classes, model.vjp(posterior.mean), n_terms, 1.0)
+            corrections.append(Correction(posterior, rows, vjp))
+        expected = widened(tilted, model.terms.shape[1]).copy(order="F")
+        expected[model.known] = model.terms
+        label_free = model.label_free.given_residuals(fair, expected[fair, :n_terms] - tilted[fair])
+        sensitivities = model.sensitivities(corrections[0].posterior.mean)
+        errors: list[Variance] = [correction.variance for correction in corrections]
+        if model.dispersion > 1:
+            errors.append(partial(_excess_noise, Forecast(label_free.rows, expected), model.dispersion))
+        errors += [partial(_on_known_classes, error, n_terms, sensitivities) for error in label_free.errors]
         return cls(
             label_free.rows,
             expected,
             label_free.noise,
             tuple(errors),
-            known,
+            model.known,
             label_free.out_of_support,
-            posterior=posterior,
-            vjp=vjp,
+            corrections=corrections,
         )
 
     def predictive(self, metric: Metric, value: float, g: Floats) -> MomentMixture:
@@ -57,23 +91,23 @@ class TiltedForecast(Forecast):
         self, value: float, g: Floats, sampling_variance: float, low: float, high: float
     ) -> MomentMixture:
         """The distribution of `value`, whose gradient is `g`, by the delta method under each filter."""
-        weights, means, covariances = self.posterior
-        gradient = self.vjp(g)
-        model_variance = sum(error(g) for error in self.errors[1:])
-        variances = covariances @ gradient @ gradient + sampling_variance + model_variance
-        centres = value + (means - self.posterior.mean) @ gradient
+        model_variance = sum(error(g) for error in self.errors[len(self.corrections) :])
+        weights = np.ones(1)
+        centres = np.array([value])
+        variances = np.array([sampling_variance + model_variance])
+        for correction in self.corrections:  # They are taken to be independent.
+            shares, offsets, added = correction.components(g)
+            weights = np.outer(weights, shares).ravel()
+            centres = np.add.outer(centres, offsets).ravel()
+            variances = np.add.outer(variances, added).ravel()
         centres = centres.clip((value + low) / 2, (value + high) / 2)  # A linearization may leave the range.
-        kept = weights > _NEGLIGIBLE_WEIGHT
-        return MomentMixture(
-            low, high, centres[kept], variances[kept].clip(0), weights[kept] / weights[kept].sum()
-        )
+        return MomentMixture(low, high, centres, variances.clip(0), weights)
 
 
-def _without_new_classes(function: Callable[[Floats], Any], n_terms: int, g: Floats) -> Any:
+def _excess_noise(forecast: Forecast, dispersion: float, g: Floats) -> float:
+    return (dispersion - 1) * forecast.label_noise(g)
+
+
+def _on_known_classes(function: Callable, n_terms: int, scale: Floats | float, g: Floats):  # type: ignore[no-untyped-def]
     """Nothing is expected of a class that is new in production."""
-    return function(g[:, :n_terms])
-
-
-def _delta_method_variance(vjp: Callable[[Floats], Floats], covariance: Floats, g: Floats) -> float:
-    gradient = vjp(g)
-    return float(gradient @ covariance @ gradient)
+    return function(g[:, :n_terms] * scale)

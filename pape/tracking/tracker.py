@@ -1,8 +1,8 @@
 """The label-free estimate, corrected by whatever labels there are. docs/methods.md has the model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -10,16 +10,26 @@ from pape.base.arrays import Floats, Ints
 from pape.base.notices import NoticeKind
 from pape.errors import InputError
 from pape.estimators.base import CheckpointedEstimator, Needs
+from pape.estimators.bounds import within_reach
+from pape.estimators.plug_in import why_cannot_tell
 from pape.estimators.result import Estimate, Result
 from pape.estimators.robust_forecasts import RobustForecaster
+from pape.estimators.timing import Timing
 from pape.learners.tilts import QuadraticLogLikelihood
 from pape.metrics.definitions import Metric, evaluate
 from pape.metrics.rows import Reference, Rows
+from pape.problems import inputs
 from pape.shift.diagnostics import Shift
+from pape.shift.label_coverage import LabelCoverage
 from pape.tracking import kalman
-from pape.tracking.audits import select_by_variance_reduction
+from pape.tracking.audits import select_rows
+from pape.tracking.budgets import read_widths, smallest_budget
+from pape.tracking.checkpoints import Checkpoint, Evidence, flatten, unflatten
 from pape.tracking.detector import LabelResidual, detect_shifts, only_one_class_arrived
 from pape.tracking.drift_prior import DriftPrior
+from pape.tracking.filter_bank import FilterBank
+from pape.tracking.nowcaster import Nowcaster
+from pape.tracking.observer import Labelled, Observed, Observer
 from pape.tracking.tilted_forecast import TiltedForecast
 from pape.uncertainty.forecast import Forecast
 
@@ -51,7 +61,8 @@ class _Prepared(NamedTuple):
 class Tracker(CheckpointedEstimator):
     """Start from `DoublyRobust`'s forecast, and follow its error through time with any labels, however few or late.
 
-    Give the reference's rows in time order: they teach it how much this stream drifts.
+    Give the reference's rows in time order: they teach it how much this stream drifts. Give their label times too, and
+    it allows for classes that are reported sooner than others.
 
     Parameters
     ----------
@@ -59,6 +70,8 @@ class Tracker(CheckpointedEstimator):
         As for `DoublyRobust`.
     drift : DriftPrior, default=DriftPrior()
         How much drift to expect, before the reference and the labels have said more.
+    unreported_label : optional
+        The label of a row that has none by its `due` time, where one outcome is never reported.
 
     Examples
     --------
@@ -75,11 +88,12 @@ class Tracker(CheckpointedEstimator):
 
     _: KW_ONLY
     drift: DriftPrior = DriftPrior()  # noqa: RUF009 (it is frozen)
+    unreported_label: Any = None
 
     needs: ClassVar[Needs] = Needs(features=True, labels=True, time_order=True, effort=3)
     chooses = True
     smoothing_lag = 8  # By judgement. A history estimates this many chunks again when a label arrives.
-    checkpoint_version = 1
+    checkpoint_version = 2
     # Set on the tuning streams. It is above other methods' since the model error counts drift, which all have.
     _max_error_ratio = 9.0
 
@@ -89,32 +103,69 @@ class Tracker(CheckpointedEstimator):
         self._forecaster = RobustForecaster(
             self.problem_, reference, self._terms, self._is_categorical, self._seed
         )
-        self._tilt = self._forecaster.tilt
         self.notices_ += self._forecaster.notices
         if not self._forecaster.folds.in_time_order:
             self.notices_.append(_UNORDERED())
-        self._initial_state = self._filter_reference(reference)
+        self._fit_filters(reference)
         super()._fit(reference)
 
-    def _filter_reference(self, reference: Reference) -> kalman.FilterState:
-        prior = self.drift
-        jump_sd = prior.classification_jump_sd if self.problem_.classes else prior.regression_jump_sd
-        return kalman.initial_state(prior, self._tilt.size, self._block_likelihoods(reference), jump_sd)
+    def _fit_filters(self, reference: Reference) -> None:
+        problem = self.problem_
+        tilt = self._forecaster.tilt
+        timing = self._reference_timing(reference)
+        coverage = LabelCoverage(reference, bool(problem.classes), self.features_)
+        self._observer = Observer(problem, tilt, coverage)
+        if timing and problem.classes:
+            label_free = Forecast(reference, self._forecaster.model.out_of_fold)
+            self._observer = Nowcaster(
+                problem, tilt, coverage, Labelled(label_free, 1.0 * reference.labels, timing)
+            )
+        jump_sd = self.drift.classification_jump_sd if problem.classes else self.drift.regression_jump_sd
+        self._bank = FilterBank(self.drift, self._observer.size, jump_sd, self._observer.nuisance)
+        level = kalman.initial_state(self._bank, self._block_likelihoods(reference, timing))
+        self._first = Checkpoint(level, 0, level.weights, coverage.no_sums, self._observer.life_table)
 
-    def _block_likelihoods(self, reference: Reference) -> Iterator[QuadraticLogLikelihood]:
+    def _reference_timing(self, reference: Reference) -> Timing | None:
+        timing = self._times.reference if self._times else None
+        self._unreported = None
+        if self.unreported_label is not None:
+            if timing is None or timing.due is None:
+                raise InputError(
+                    "unreported_label needs to know when a row is mature. Give time, label_time and due."
+                )
+            self._unreported = float(
+                self.problem_.read_labels([self.unreported_label], "unreported_label")[0]
+            )
+            is_silent = np.isnan(timing.label_time) & (reference.labels == self._unreported)
+            _, timing = timing.with_silence(
+                np.where(is_silent, np.nan, reference.labels), self._unreported, np.inf
+            )
+        if timing:
+            remedy = "Fill them in. If one outcome is never reported, name it as unreported_label."
+            inputs.refuse(np.isnan(timing.label_time), "label_time", "missing", remedy)
+        return timing
+
+    def _block_likelihoods(
+        self, reference: Reference, timing: Timing | None
+    ) -> Iterator[QuadraticLogLikelihood]:
         """Of each block of the reference in turn, against forecasts that were made out of fold."""
         folds = self._forecaster.folds
-        expected = self._forecaster.model.out_of_fold
         for block in np.unique(folds.blocks):
             rows = np.flatnonzero(folds.blocks == block)
             rows = rows[:: 1 + len(rows) * self._terms.shape[1] // _MAX_TERMS_PER_BLOCK]
-            gradient, information = self._likelihood(reference.take(rows), expected[rows], self._terms[rows])
+            label_free = Forecast(reference.take(rows), self._forecaster.model.out_of_fold[rows])
+            labelled = Labelled(
+                label_free, reference.labels[rows].astype(float), timing and timing.take(rows)
+            )
+            gradient, information = self._observer.reference_likelihood(labelled)
             yield QuadraticLogLikelihood(gradient / folds.design_effect, information / folds.design_effect)
 
     def _start(self) -> None:
         super()._start()
-        self._observations: dict[int, kalman.Observation] = {}
-        self._predicted_states = [self._initial_state]  # one for each chunk, as far as they are up to date
+        # These three hold what is up to date.
+        self._observed: dict[int, Observed] = {}
+        self._evidence: dict[int, Evidence] = {}
+        self._checkpoints = [self._first]
 
     def _prepare(self, rows: Rows) -> _Prepared:
         assert self._detector is not None
@@ -122,12 +173,29 @@ class Tracker(CheckpointedEstimator):
         return _Prepared(self._forecaster(rows, shift), shift)
 
     def _on_label(self, chunk: int) -> None:
-        self._observations.pop(chunk, None)
-        del self._predicted_states[chunk + 1 :]
+        """Later chunks are read against the delays and the unlabelled regions that this one showed."""
+        del self._checkpoints[chunk + 1 :]
+        self._evidence.pop(chunk, None)
+        for later in range(chunk, len(self._chunks)):
+            self._observed.pop(later, None)
+            if isinstance(self._observer, Nowcaster) and self._chunks[later]:
+                self._evidence.pop(later, None)
+
+    def _on_advance(self) -> None:
+        waiting = (number for number, held in enumerate(self._chunks) if held and not held.known.all())
+        self._on_label(next(waiting, len(self._chunks)))
 
     def _estimate(self, chunk: int) -> Result:
         label_free, shift = self._held(chunk).prepared
-        return replace(self._result_from(self._tilted(chunk), shift), label_free_forecast=label_free)
+        observed = self._observe(chunk)
+        result = self._result_from(self._tilted(chunk), shift)
+        result.warnings.extend(observed.notices)
+        if observed.region:
+            result.warnings.append(observed.region.notice(self.problem_))
+        labelled = self._labelled_so_far(chunk)
+        if (labelled.known & ~observed.fair).any():
+            result = within_reach(result, self.problem_, self.metrics_, label_free.rows, labelled.labels)
+        return replace(result, label_free_forecast=label_free, unlabelled_region=observed.region)
 
     def forecast(self, chunk: int, labels: bool = True) -> Forecast:
         """What is expected of each row's label; without `labels`, what was expected before any."""
@@ -163,92 +231,136 @@ class Tracker(CheckpointedEstimator):
         return [{name: by_chunk[chunk] for name, by_chunk in sides.items()} for chunk in chunks]
 
     def _residual(self, chunk: int, metric: Metric) -> LabelResidual:
-        held = self._held(chunk)
-        if not held.known.any() or only_one_class_arrived(self.reference_.labels, held.labels):
+        label_free, labels, *_ = self._labelled_so_far(chunk)
+        fair = self._observe(chunk).fair
+        if not fair.any() or only_one_class_arrived(self.reference_.labels, np.where(fair, labels, np.nan)):
             return LabelResidual()
-        _, terms = self._labelled(held)
-        return LabelResidual.of(metric, held.prepared.label_free, np.flatnonzero(held.known), terms)
+        terms = self.problem_.terms(label_free.rows.take(fair), labels[fair])
+        return LabelResidual.of(metric, label_free, np.flatnonzero(fair), terms)
+
+    def choose(self, chunk: int, budget: int | None = None, *, among: Any = None, width: Any = None) -> Ints:
+        """The positions of the chunk's unlabelled rows that are most worth labelling: 25, or up to `budget`.
+
+        With a `width`, as many as `labels_needed` says. `among` holds the positions of the rows that can be labelled,
+        or a Boolean for each row.
+        """
+        if width is None:
+            return super().choose(chunk, 25 if budget is None else budget, among=among)
+        if budget is not None:
+            raise InputError("Give a budget or a width, not both.")
+        needed = self.labels_needed(chunk, width, among=among)
+        if needed is None:
+            raise InputError("No interval can be that narrow, even if all the rows that can be labelled are.")
+        return super().choose(chunk, needed, among=among)
+
+    def labels_needed(
+        self, chunk: int, width: float | Mapping[str, float] | None = None, *, among: Any = None
+    ) -> int | None:
+        """About how many more chosen labels would end `cannot_tell`, or narrow every interval to `width`.
+
+        `width` may be given by metric. The answer is None if labelling all of `among` would not do.
+        """
+        tilted = self._tilted(chunk)
+        widths = read_widths(width, self.metrics_)
+        values = evaluate(self.metrics_, tilted.rows, tilted.expected)
+        defined = [metric for metric in self.metrics_ if not np.isnan(values[metric.name])]
+        gradients = [(metric, metric.gradient(tilted.rows, tilted.expected)) for metric in defined]
+
+        def is_narrow(forecast: Forecast, metric: Metric, g: Floats) -> bool:
+            predictive = forecast.predictive(metric, values[metric.name], g)
+            estimate = Estimate.within(values[metric.name], predictive, self.confidence or 0.95)
+            return estimate.upper - estimate.lower <= widths[metric.name]
+
+        def is_enough(forecast: Forecast) -> bool:
+            if width is None:
+                return not why_cannot_tell(forecast, gradients, self._max_error_ratio)
+            return all(is_narrow(forecast, metric, g) for metric, g in gradients if metric.name in widths)
+
+        candidates = self._candidates(chunk, among)
+        model = self._observe(chunk).model
+        return smallest_budget(
+            tilted,
+            model,
+            lambda budget: self.choose(chunk, budget, among=candidates),
+            len(candidates),
+            is_enough,
+        )
+
+    def _candidates(self, chunk: int, among: Any) -> Ints:
+        candidates = super()._candidates(chunk, among)
+        return candidates[~self._labelled_so_far(chunk).known[candidates]]
 
     def _choose(self, chunk: int, unlabelled: Ints, budget: int, rng: np.random.Generator) -> Ints:
-        tilted = self._tilted(chunk)
-        row_variances = np.zeros(len(tilted.rows))
-        jacobian = []
-        for metric in self.metrics_:  # Each is scaled to a sampling variance of 1, so that they count alike.
-            g = tilted.on_unlabelled(metric.gradient(tilted.rows, tilted.expected))
-            by_row = tilted.noise.by_row(tilted.expected, g)
-            sampling_variance = by_row.sum() or 1
-            row_variances += by_row / sampling_variance
-            jacobian.append(tilted.vjp(g) / np.sqrt(sampling_variance))
-        label_free = self.forecast(chunk, labels=False).take(unlabelled)
-        design = self._tilt.design(label_free.rows, label_free.expected)
-        expected = tilted.expected[unlabelled, : label_free.expected.shape[1]]
-        information = self._tilt.information(expected, design)
-        covariance = tilted.posterior.covariance
-        chosen = select_by_variance_reduction(
-            information, row_variances[unlabelled], np.array(jacobian), covariance, budget, rng
-        )
-        return unlabelled[chosen]
+        model = self._observe(chunk).model
+        return select_rows(self._tilted(chunk), model, self.metrics_, unlabelled, budget, rng)
 
     def _tilted(self, chunk: int) -> TiltedForecast:
-        held = self._held(chunk)
+        model, fair, region, evidence, _ = self._observe(chunk)
         end = min(chunk + 1 + self.smoothing_lag, len(self._chunks))
-        later = [self._observation(other) for other in range(chunk + 1, end)]
+        later = [self._evidence_of(other).observation for other in range(chunk + 1, end)]
         while later and later[-1].likelihood is None:  # Only labels may revise an estimate.
             later.pop()
-        state = self._predicted_state(chunk)
-        posterior = kalman.fixed_lag_smooth(state, self.drift, self._observation(chunk), later)
-        _, terms = self._labelled(held)
-        return TiltedForecast.of(held.prepared.label_free, self._tilt, posterior, held.known, terms)
+        before = self._checkpoint(chunk)
+        posterior = kalman.fixed_lag_smooth(before.level, self._bank, evidence.observation, later)
+        if region is None:
+            return TiltedForecast.of(model, [(posterior, np.ones(len(fair), dtype=bool))], fair)
+        unseen = kalman.Observation(None, evidence.covariate_shift)
+        prior = kalman.fixed_lag_smooth(
+            before.label_free_level(self._first, self._bank), self._bank, unseen, []
+        )
+        return TiltedForecast.of(model, [(posterior, ~region.rows), (prior, region.rows)], fair)
 
-    def _predicted_state(self, chunk: int) -> kalman.FilterState:
-        """The level at this chunk, given the labels of all earlier ones."""
-        states = self._predicted_states
-        for earlier in range(len(states) - 1, chunk):
-            states.append(kalman.filter_step(states[-1], self.drift, self._observation(earlier)))
-        return states[chunk]
+    def _labelled_so_far(self, chunk: int) -> Labelled:
+        held = self._held(chunk)
+        labels, timing = held.labels, held.timing
+        if timing and self._unreported is not None:
+            labels, timing = timing.with_silence(labels, self._unreported, self._as_of)
+        return Labelled(held.prepared.label_free, labels, timing, self._as_of)
 
-    def _observation(self, chunk: int) -> kalman.Observation:
-        if chunk not in self._observations:
-            held = self._held(chunk)
-            label_free, shift = held.prepared
-            rows, terms = self._labelled(held)
-            likelihood = self._likelihood(rows, label_free.expected[held.known], terms) if len(rows) else None
-            covariate_shift = min(1, shift.diagnostics.shift / _CLEAR_SHIFT)
-            self._observations[chunk] = kalman.Observation(likelihood, covariate_shift)
-        return self._observations[chunk]
+    def _observe(self, chunk: int) -> Observed:
+        if chunk not in self._observed:
+            observed = self._observer.observe(self._labelled_so_far(chunk), self._checkpoint(chunk))
+            covariate_shift = min(1, self._held(chunk).prepared.shift.diagnostics.shift / _CLEAR_SHIFT)
+            self._evidence[chunk] = observed.evidence._replace(covariate_shift=covariate_shift)
+            self._observed[chunk] = observed._replace(evidence=self._evidence[chunk])
+        return self._observed[chunk]
 
-    def _likelihood(self, rows: Rows, expected: Floats, terms: Floats) -> QuadraticLogLikelihood:
-        return self._tilt.log_likelihood(expected, self._tilt.design(rows, expected), terms)
+    def _evidence_of(self, chunk: int) -> Evidence:
+        return self._evidence.get(chunk) or self._observe(chunk).evidence
+
+    def _checkpoint(self, chunk: int) -> Checkpoint:
+        for earlier in range(len(self._checkpoints) - 1, chunk):
+            self._checkpoints.append(self._checkpoints[earlier].after(self._evidence_of(earlier), self._bank))
+        return self._checkpoints[chunk]
 
     # A history holds too many rows for memory, so it stores these few numbers for each chunk.
 
     def evidence(self, chunk: int) -> Floats:
-        """All that other chunks need of this one: its `Observation`, as numbers. It is no marginal likelihood."""
-        return self._observation(chunk).flat()
+        """All that other chunks need of this one, as numbers. It is no marginal likelihood."""
+        return flatten(self._evidence_of(chunk))
 
     def add_evidence(self, evidence: Floats | None) -> int:
         """Take the next chunk by its `evidence` alone; None if it had no rows. It cannot be estimated."""
         chunk = len(self._chunks)
-        if evidence is None:
-            self._observations[chunk] = kalman.Observation()
-        else:
-            self._observations[chunk] = kalman.Observation.from_flat(evidence, self._tilt.size)
+        nothing = self._observer.no_evidence
+        self._evidence[chunk] = nothing if evidence is None else unflatten(np.asarray(evidence), nothing)
         self._chunks.append(None)
         return chunk
 
     def forget(self, chunk: int) -> None:
         """Drop a chunk's rows, and keep its evidence."""
-        self._observation(chunk)
+        self._evidence_of(chunk)
+        self._observed.pop(chunk, None)
         self._chunks[chunk] = None
 
     def state(self, chunk: int) -> Floats:
         """All that this chunk and later ones need of earlier ones."""
-        return self._predicted_state(chunk).flat()
+        return flatten(self._checkpoint(chunk))
 
     def resumed(self, state: Floats) -> Self:
         """A fresh copy, whose chunk 0 is the one that `state` was taken before."""
         twin = self.fresh()
-        if len(state) != len(self._initial_state.flat()):
+        if len(state) != len(flatten(self._first)):
             raise InputError("This state is from a tracker with other classes, or other SDs in its prior.")
-        twin._predicted_states = [kalman.FilterState.from_flat(np.asarray(state), self._tilt.size)]
+        twin._checkpoints = [unflatten(np.asarray(state), self._first)]
         return twin

@@ -122,7 +122,31 @@ class GridDistribution:
         return min(1.0, float(self.masses[self.values > limit].sum()))
 
 
-Predictive = MomentMixture | GridDistribution
+@dataclass(frozen=True)
+class Clipped:
+    """Another distribution, with all of its mass outside a range moved to that range's ends."""
+
+    unclipped: "Predictive | None"
+    low: float
+    high: float
+
+    def quantile(self, level: float) -> float:
+        return (
+            float(np.clip(self.unclipped.quantile(level), self.low, self.high)) if self.unclipped else np.nan
+        )
+
+    def probability_below(self, limit: float) -> float:
+        if not self.low < limit <= self.high:
+            return float(limit > self.high)
+        return self.unclipped.probability_below(limit) if self.unclipped else np.nan
+
+    def probability_above(self, limit: float) -> float:
+        if not self.low <= limit < self.high:
+            return float(limit < self.low)
+        return self.unclipped.probability_above(limit) if self.unclipped else np.nan
+
+
+Predictive = MomentMixture | GridDistribution | Clipped
 
 
 def likely_matrices(predictions: Bools, means: Floats, variances: Floats) -> tuple[Cells, Floats]:

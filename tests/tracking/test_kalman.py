@@ -13,6 +13,7 @@ from scipy.stats import multivariate_normal
 from pape import DriftPrior
 from pape.learners.tilts import QuadraticLogLikelihood
 from pape.tracking import kalman
+from pape.tracking.filter_bank import FilterBank, Nuisance, Regime
 
 PRIOR = DriftPrior()
 NO_SWITCHING = replace(PRIOR, switching_rate=0, covariate_switching_rate=0, labelled_switching_rate=0)
@@ -54,10 +55,11 @@ class Measurements:
         return np.array([multivariate_normal.logpdf(z, cov=c[:n, :n] + noise) for c in prior_covariances()])
 
     def smoothed(self, prior, chunk):
-        state = kalman.initial_state(prior, SIZE, [], JUMP_SD)
+        bank = FilterBank(prior, SIZE, JUMP_SD)
+        state = kalman.initial_state(bank, [])
         for earlier in self.observations[:chunk]:
-            state = kalman.filter_step(state, prior, earlier)
-        return kalman.fixed_lag_smooth(state, prior, self.observations[chunk], self.observations[chunk + 1 :])
+            state = kalman.filter_step(state, bank, earlier)
+        return kalman.fixed_lag_smooth(state, bank, self.observations[chunk], self.observations[chunk + 1 :])
 
 
 def first_weights():
@@ -94,3 +96,20 @@ def test_with_switching_the_weights_follow_the_fixed_share_recursion(chunk):
         marginal = data.log_marginal_likelihoods(count)
         weights, so_far = softmax(np.log(weights) + marginal - so_far), marginal
     np.testing.assert_allclose(data.smoothed(PRIOR, chunk).weights, weights, rtol=1e-7)
+
+
+@given(steps=st.integers(0, 30))
+def test_several_time_updates_at_once_equal_one_after_another(steps):
+    bank = FilterBank(PRIOR, 3, JUMP_SD, Nuisance(np.full(1, 0.1), [Regime(1, 0.2, 0.1, 0.3)], 0.9))
+    state = first = kalman.initial_state(bank, [])
+    for _ in range(steps):
+        state = kalman.predict(state, bank)
+    np.testing.assert_allclose(kalman.predict(first, bank, steps).covariances, state.covariances, atol=1e-12)
+
+
+def test_a_nuisance_parameter_learns_its_own_regime_and_leaves_the_tilt_calm():
+    bank = FilterBank(PRIOR, 2, JUMP_SD, Nuisance(np.zeros(1), [Regime(0.9), Regime(0.1, transient_sd=0.5)]))
+    measurements = np.random.default_rng(0).normal(0, [0.03, 0.5], (12, 2))
+    state = kalman.initial_state(bank, [QuadraticLogLikelihood(1000 * z, 1000 * np.eye(2)) for z in measurements])
+    assert state.weights.reshape(-1, 2).sum(axis=0)[1] > 0.99
+    assert state.weights.reshape(2, len(PRIOR.process_sds), -1).sum(axis=(0, 2))[0] > 0.7

@@ -29,7 +29,7 @@ def width(result):
 
 def drifting_weight(tracker, process_sd):
     """Before the latest chunk's labels, of the filters whose process SD is above this."""
-    weights = tracker._predicted_state(len(tracker._chunks) - 1).weights.reshape(2, -1).sum(axis=0)
+    weights = tracker._checkpoint(len(tracker._chunks) - 1).level.weights.reshape(2, -1).sum(axis=0)
     return weights[tracker.drift.process_variances > process_sd**2].sum()
 
 

@@ -128,9 +128,13 @@ def entries_of(estimates: pd.DataFrame) -> list[tuple[str, LabelPolicy]]:
     """The distinct pairs of method and policy, in the order in which they first occur."""
     entries = estimates[["method", *POLICY]].drop_duplicates()
     return [
-        (method, LabelPolicy(budget, None if np.isnan(delay) else int(delay), choice))
-        for method, budget, delay, choice in entries.itertuples(index=False)
+        (method, LabelPolicy(budget, _whole(delay), choice, _whole(age)))
+        for method, budget, delay, choice, age in entries.itertuples(index=False)
     ]
+
+
+def _whole(number: float) -> int | None:
+    return None if np.isnan(number) else int(number)
 
 
 def score(run: Run) -> Scores:

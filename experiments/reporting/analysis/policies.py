@@ -18,12 +18,12 @@ UNTUNED = "untuned"
 EITHER = "cbpe_or_dle"
 """The usual label-free estimate of each problem, as one method that spans the problems."""
 FOCUS_CHANGE = ["focus_change", "focus_change_lower", "focus_change_upper"]
-_WHERE = ["problem", "group", "datasets", "labels", *POLICY]
+_WHERE = ["problem", "group", "datasets", "labels", *POLICY[:-1]]
 POLICY_COLUMNS = [
     *[*_WHERE, "method", *NMAE, *FOCUS_CHANGE, "coverage", "lowest_coverage", "width", "interval_score"],
     *["drops", "drops_caught", "false_alerts", "alert_share", "concept_shift_share"],
     *["cannot_tell_share", "nmae_cannot_tell", "nmae_can_tell"],
-    *["missing_share", "nmae_answered", "cases", "resampled"],
+    *["missing_share", "nmae_answered", "cases", "resampled", POLICY[-1]],
 ]
 NEEDED_COLUMNS = ["problem", "group", "labels", "focus_nmae", "method", "choice", "bound", "labels_needed"]
 
@@ -50,7 +50,7 @@ def measure_policies(scores: Scores, columns: Columns, focus: str | None) -> pd.
                 if focus in shown and method != focus:
                     row |= zip(FOCUS_CHANGE, part.bootstrap.ratio(shown[focus], key).as_change(), strict=True)
                 rows.append(row | {"method": method, "resampled": part.bootstrap.kind})
-    return pd.DataFrame(rows, columns=POLICY_COLUMNS).astype({"delay": float})
+    return pd.DataFrame(rows, columns=POLICY_COLUMNS).astype({"delay": float, "age": float})
 
 
 def _groups(scores: Scores) -> Iterator[tuple[str, str, Scores]]:
@@ -69,10 +69,15 @@ def most_general(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["problem"] == (ALL if ALL in {*rows["problem"]} else rows["problem"].min())]
 
 
+def audits_of(by_policy: pd.DataFrame) -> pd.DataFrame:
+    """The rows whose policy is a budget alone."""
+    return by_policy[by_policy["delay"].isna() & by_policy["age"].isna()]
+
+
 def labels_needed(by_policy: pd.DataFrame, focus: str | None) -> pd.DataFrame:
     """For each budget of `focus`, the budget at which each other method gets down to the same NMAE."""
     rows = []
-    for where, audits in by_policy[by_policy["delay"].isna()].groupby(["problem", "group"], sort=False):
+    for where, audits in audits_of(by_policy).groupby(["problem", "group"], sort=False):
         peers = audits[(audits["method"] != focus) & (audits["budget"] > 0)].sort_values("budget")
         for target in audits[audits["method"] == focus].itertuples():
             rows += [

@@ -261,11 +261,12 @@ class Study:
     def _analysis(self, scores: Scores, policy: LabelPolicy, problem: str) -> Analysis:
         scores = scores.only(key for key in scores.methods if scores.offered[key].any())
         costs = self.run.costs.merge(scores.cases[SCENARIO].drop_duplicates())
-        own = pd.DataFrame([asdict(policy)]).astype({"delay": float})
+        own = pd.DataFrame([asdict(policy)]).astype({"delay": float, "age": float})
         uses_labels = costs["method"].isin(self.label_users)
         costs = pd.concat([costs[~uses_labels], costs[uses_labels].merge(own)])
         return Analysis(self.run, self.view, scores, costs, policy, problem)
 
 
-def _display_order(policy: LabelPolicy) -> tuple[int, int, bool]:
-    return -1 if policy.delay is None else policy.delay, policy.budget, policy.choice != "random"
+def _display_order(policy: LabelPolicy) -> tuple[int, int, int, bool]:
+    age, delay = (-1 if count is None else count for count in (policy.age, policy.delay))
+    return age, delay, policy.budget, policy.choice != "random"

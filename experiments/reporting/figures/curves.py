@@ -116,7 +116,7 @@ def _metric_panels(
             axes.set_yscale("log", nonpositive="mask")
             plotting.label_log_axis(axes.yaxis)
     plotting.add_legend(
-        figure, [(wording.label(analysis, key), Line2D([], [], **styles[key])) for key in methods]
+        figure, [(wording.figure_label(analysis, key), Line2D([], [], **styles[key])) for key in methods]
     )
     notes = [wording.extent_note(analysis.scores.cases), *wording.notes_on(analysis, methods)]
     if others := [analysis.run.label(key) for key in analysis.answered if key not in methods]:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 
-from pape.experiments.reporting.analysis.policies import ALL, EITHER
+from pape.experiments.reporting.analysis.policies import ALL, EITHER, audits_of
 from pape.experiments.reporting.analysis.study import Study
 from pape.experiments.reporting.figures import plotting
 from pape.experiments.reporting.figures.plotting import GREY, Drawing, style_of
@@ -14,7 +14,7 @@ _LEAST_TICK_GAP = 0.11  # of the axis
 
 
 def error_against_budget(study: Study) -> Drawing | None:
-    rows = study.by_policy[study.by_policy["delay"].isna()]
+    rows = audits_of(study.by_policy)
     return _label_curves(study, rows, "budget", "Labels a chunk", "Error against the number of labels")
 
 

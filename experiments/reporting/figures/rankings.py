@@ -16,6 +16,7 @@ from pape.experiments.reporting.figures.plotting import GREY, Drawing, elide, st
 from pape.experiments.reporting.run import Run
 from pape.experiments.reporting.text import formats, wording
 from pape.experiments.reporting.text.study_tables import variant_notes
+from pape.tracking.replay import NO_LABELS
 
 _ROW_HEIGHT = 0.18  # inches
 _SHORTEST_TIME = 1e-6  # seconds: a clock may read zero, which a logarithmic axis cannot show
@@ -31,7 +32,7 @@ def leaderboard(analysis: Analysis) -> Drawing | None:
     width = analysis.view.width
     if board.empty:
         return None
-    labels = [wording.label(analysis, key) for key in board.index]
+    labels = [wording.figure_label(analysis, key) for key in board.index]
     against = ""
     if analysis.baseline and analysis.baseline in board.index and len(board) > 1:
         board.loc[analysis.baseline, "change"] = 0
@@ -54,8 +55,8 @@ def ablation(analysis: Analysis) -> Drawing | None:
     nmae = analysis.leaderboard.set_index("method")["nmae"]
     for axes, (parent, family) in zip(panels, families.items(), strict=True):
         _forest(axes, analysis.run, 1 + family[CHANGE], analysis.focus)
-        _name_rows(axes, [wording.label(analysis, key) for key in family.index], width)
-        name = elide(wording.label(analysis, parent), 0.28 * width)
+        _name_rows(axes, [wording.figure_label(analysis, key) for key in family.index], width)
+        name = elide(wording.figure_label(analysis, parent), 0.28 * width)
         axes.set_title(f"Against {name}, at {nmae[parent]:.3f}", loc="right")
         _write_beside(axes, map(formats.change, family["change"]))
     panels[-1].set(xscale="log", xlabel="Change in mean NMAE")
@@ -72,7 +73,8 @@ def variants(study: Study) -> Drawing | None:
     word = "selected" if study.view.select_on else "best"
     table = table.fillna({"change": 0})
     table["mark"] = table["change"].map(formats.change).mask(table["selected"], word)
-    labels = [study.label(key) for key in table.index]
+    had_labels = study.label_users if study.policies[0] != NO_LABELS else set()
+    labels = [study.label(key) + wording.WITH_LABELS * (key in had_labels) for key in table.index]
     figure = _errors_and_changes(study.run, table, labels, study.view.width, f"the {word}")
     return Drawing("Each variant of a method's settings", figure, variant_notes(study))
 
@@ -109,7 +111,7 @@ def error_against_cost(analysis: Analysis) -> Drawing | None:
     entries: list[tuple[str, Artist]] = []
     for key, cost, nmae in board[["cost", "nmae"]].itertuples():
         (point,) = axes.plot(cost, nmae, **style_of(analysis.run, key, linestyle="", markersize=6))
-        entries.append((wording.label(analysis, key), point))
+        entries.append((wording.figure_label(analysis, key), point))
     x_label = plotting.wrap_label("CPU milliseconds a chunk, fitting included", analysis.view.width - 0.5)
     axes.set(xscale="log", yscale="log", xlabel=x_label, ylabel="Mean NMAE")
     plotting.label_log_axis(axes.xaxis, gap=0.5 / analysis.view.width)

@@ -95,7 +95,7 @@ def _draw(axes: Axes, analysis: Analysis, series: pd.Series, **style: object) ->
         (line,) = axes.plot(
             cases["chunk"], scores.estimate.loc[shown, method], **style_of(run, method, **style)
         )
-        entries[run.label(method)] = line
+        entries[wording.figure_label(analysis, method)] = line
         lower, upper = scores.lower.loc[shown, method], scores.upper.loc[shown, method]
         if method == analysis.focus and lower.notna().any():
             colour = line.get_color()

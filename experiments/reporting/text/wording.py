@@ -16,12 +16,14 @@ from pape.tracking.replay import NO_LABELS, LabelPolicy
 
 MISSED_MARK = "†"
 PARTIAL_MARK = "‡"
+WITH_LABELS = " + labels"
 MISSED_NOTE = f"{MISSED_MARK} Missed some cases, each charged the worst possible error."
 _PARTIAL_NOTE = f"{PARTIAL_MARK} Not run on every dataset, so not comparable with the others, and not ranked."
 _UNSELECTED_NOTE = "Variants are compared on the reported data, which flatters the best: see --select-on."
 POLICY_NOTE = (
     "Labels: that many rows of each chunk, drawn at random or chosen by the method; or all of a chunk's "
-    "labels, that many chunks late."
+    "labels, that many chunks late. Natural labels arrive at their own times, and a chunk is estimated as it ends, "
+    "or that many chunks later."
 )
 
 
@@ -37,6 +39,12 @@ def listed(names: Iterable[str], last: str = "and") -> str:
 def label(analysis: Analysis, method: str) -> str:
     marks = MISSED_MARK * bool(analysis.missed[method]) + PARTIAL_MARK * bool(analysis.lacks_datasets[method])
     return f"{analysis.run.label(method)} {marks}".rstrip()
+
+
+def figure_label(analysis: Analysis, method: str) -> str:
+    """A figure is read apart from its caption, so it says which methods had labels."""
+    had_labels = analysis.run.uses_labels(method) and analysis.policy != NO_LABELS
+    return label(analysis, method) + WITH_LABELS * had_labels
 
 
 def label_of_mean(analysis: Analysis, method: str) -> str:

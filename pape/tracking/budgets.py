@@ -1,0 +1,82 @@
+"""How many more labels would be enough: a preposterior analysis, by simulation (Raiffa and Schlaifer, 1961)."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from pape.base.arrays import Ints
+from pape.base.names import suggestion
+from pape.errors import InputError
+from pape.learners.tilts import QuadraticLogLikelihood
+from pape.metrics.definitions import Metric
+from pape.tracking import kalman
+from pape.tracking.observation_models import FairLabels
+from pape.tracking.tilted_forecast import TiltedForecast
+
+_DRAWS, _ENOUGH = 15, 10  # A budget is enough if it was in two draws of three. Set by hand.
+_STEP = 1.12  # between the budgets that are tried, since the answer is no more exact than that
+
+
+def read_widths(width: Any, metrics: Sequence[Metric]) -> dict[str, float]:
+    """By metric. One number holds for all."""
+    names = [metric.name for metric in metrics]
+    widths = (
+        {} if width is None else dict(width) if isinstance(width, Mapping) else dict.fromkeys(names, width)
+    )
+    for name, wanted in widths.items():
+        if name not in names:
+            raise InputError(
+                f"There is a width for {name!r}, which is not among the metrics. {suggestion(name, names)}"
+            )
+        if not (isinstance(wanted, Real) and 0 < float(wanted) < np.inf):
+            raise InputError(f"An interval's width must be a number above 0, such as 0.05, not {wanted!r}.")
+    return widths
+
+
+def smallest_budget(
+    forecast: TiltedForecast,
+    model: FairLabels,
+    choose: Callable[[int], Ints],
+    most: int,
+    is_enough: Callable[[TiltedForecast], bool],
+) -> int | None:
+    """Of labels on the rows that `choose` names, to make the forecast good enough; None if none would."""
+    if is_enough(forecast):
+        return 0
+
+    def suffices(budget: int) -> bool:
+        return sum(map(is_enough, _after_audit(forecast, model, choose(budget)))) >= _ENOUGH
+
+    budgets = np.unique(
+        np.geomspace(1, max(most, 1), 2 + int(np.log1p(most) / np.log(_STEP))).round().astype(int)
+    )
+    place = bisect_left(budgets, True, key=suffices) if most else len(budgets)
+    return int(budgets[place]) if place < len(budgets) else None
+
+
+def _after_audit(forecast: TiltedForecast, model: FairLabels, rows: Ints) -> Iterator[TiltedForecast]:
+    """Plausible forecasts once these rows have labels. Only their variances mean anything."""
+    assert forecast.known is not None
+    rng = np.random.default_rng(0)
+    is_chosen = np.isin(np.arange(len(forecast.rows)), rows)
+    information = model.information(forecast.posterior.mean, rows).sum(axis=0)
+    label_free = model.label_free
+    for _ in range(_DRAWS):
+        weights, means, covariances = forecast.posterior
+        drawn = rng.choice(len(weights), p=weights / weights.sum())
+        theta = rng.multivariate_normal(means[drawn], covariances[drawn], check_valid="ignore")
+        gradient = rng.multivariate_normal(information @ theta, information, check_valid="ignore")
+        likelihood = QuadraticLogLikelihood(gradient, information)
+        posterior = kalman.update(forecast.posterior, likelihood, slice(None), noise_covariances=0.0)
+        corrections = [forecast.corrections[0]._replace(posterior=posterior), *forecast.corrections[1:]]
+        errors = (*(one.variance for one in corrections), *forecast.errors[len(corrections) :])
+        after = replace(forecast, known=forecast.known | is_chosen, corrections=corrections, errors=errors)
+        if outside := forecast.out_of_support:
+            residuals = rng.normal() * outside.direction[rows]
+            narrowed = replace(label_free, out_of_support=outside).given_residuals(is_chosen, residuals)
+            after = replace(after, errors=(*errors[:-1], narrowed.errors[-1]))
+        yield after

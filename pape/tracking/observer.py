@@ -1,0 +1,87 @@
+"""From a chunk and its labels to its observation model, and to its evidence."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pape.base.arrays import Bools, Floats
+from pape.base.notices import Notice
+from pape.estimators.timing import Timing
+from pape.learners.tilts import LossTilt, QuadraticLogLikelihood, Tilt
+from pape.problems.problem import Problem
+from pape.shift.label_coverage import LabelCoverage, Region, add_missed
+from pape.tracking.checkpoints import Checkpoint, Evidence
+from pape.tracking.filter_bank import Nuisance
+from pape.tracking.observation_models import FairLabels, FairLosses
+from pape.uncertainty.forecast import Forecast
+
+
+class Labelled(NamedTuple):
+    """A chunk, or a block of the reference, with its labels so far."""
+
+    label_free: Forecast
+    labels: Floats
+    """NaN where unknown."""
+    timing: Timing | None = None
+    as_of: float = np.inf
+
+    @property
+    def known(self) -> Bools:
+        return ~np.isnan(self.labels)
+
+
+class Observed(NamedTuple):
+    model: FairLabels
+    fair: Bools
+    """The labelled rows that are a fair sample of their like."""
+    region: Region | None
+    evidence: Evidence
+    """Its covariate shift is left at 0."""
+    notices: list[Notice]
+
+
+class Observer:
+    """Takes labels as a fair sample of the rows that get any."""
+
+    def __init__(self, problem: Problem, tilt: Tilt, coverage: LabelCoverage) -> None:
+        self._problem = problem
+        self._tilt = tilt
+        self._coverage = coverage
+        self.size = tilt.size + isinstance(tilt, LossTilt)
+        """Of θ."""
+        self.nuisance = Nuisance()
+        self.life_table = np.zeros((2, 0, 0, 0))
+
+    @property
+    def no_evidence(self) -> Evidence:
+        nothing = QuadraticLogLikelihood(np.zeros(self.size), np.zeros((self.size, self.size)))
+        return Evidence(nothing, 0.0, self._coverage.no_sums, np.zeros_like(self.life_table), 0.0)
+
+    def reference_likelihood(self, block: Labelled) -> QuadraticLogLikelihood:
+        likelihood = self._fair_model(block, block.known).likelihood()
+        assert likelihood is not None
+        return likelihood
+
+    def observe(self, chunk: Labelled, before: Checkpoint) -> Observed:
+        model = self._fair_model(chunk, chunk.known)
+        missed, region = self._find_region(chunk, before, completeness=1.0)
+        evidence = self.no_evidence._replace(missed_labels=missed)
+        evidence = evidence._replace(likelihood=model.likelihood() or evidence.likelihood)
+        return Observed(model, chunk.known, region, evidence, [])
+
+    def _terms(self, chunk: Labelled, rows: Bools) -> Floats:
+        return self._problem.terms(chunk.label_free.rows.take(rows), chunk.labels[rows])
+
+    def _fair_model(self, chunk: Labelled, rows: Bools) -> FairLabels:
+        terms = self._terms(chunk, rows)
+        if isinstance(self._tilt, LossTilt):
+            return FairLosses(self._tilt, chunk.label_free, rows, terms)
+        return FairLabels(self._tilt, chunk.label_free, rows, terms, np.eye(self._tilt.size, self.size))
+
+    def _find_region(
+        self, chunk: Labelled, before: Checkpoint, completeness: Floats | float
+    ) -> tuple[Floats, Region | None]:
+        rows, expected = chunk.label_free.rows, chunk.label_free.expected
+        terms = self._terms(chunk, chunk.known)
+        missed = self._coverage.missed(rows, chunk.known, terms, expected, completeness)
+        return missed, self._coverage.region(rows, add_missed(before.missed_labels, missed))
