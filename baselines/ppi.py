@@ -78,11 +78,11 @@ class PPI(Audited):
             change = (metric.low if np.isnan(rooted) else rooted) - value
         if isinstance(metric, Averaged):
             weights = 1 / self._chances(chunk, added)
-            both = (
+            labelled, predicted_alike = (
                 evaluate([metric], rows, some, weights)[metric.name]
                 for some in (terms, expected[added.known])
             )
-            change = np.nan_to_num(np.subtract(*both))
+            change = np.nan_to_num(labelled - predicted_alike)
         return self._wald(metric, value + change, variance)
 
     def _chances(self, chunk: int, added: HeldChunk) -> Floats:

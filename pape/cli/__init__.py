@@ -3,7 +3,6 @@
 import argparse
 import io
 import os
-import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -13,13 +12,12 @@ from typing import NoReturn
 from pape.base.names import printable
 from pape.cli import batch, history
 from pape.errors import InputError, MissingDependencyError
-from pape.tables.addresses import hide_passwords
+from pape.tables.addresses import has_login, hide_passwords
 
 MISTAKE_STATUS = 2
 INTERRUPTED_STATUS = 130
 
-_SOURCES = ("reference", "production", "rows", "labels")
-_URL_WITH_LOGIN = re.compile(r"(?is)\w\w:/.*(@|(password|pwd)=)")
+_SOURCES = ("reference", "production", "rows", "labels", "among")
 _EXAMPLES = """\
 examples:
   pape estimate test.csv production.csv --label churned --score probability --output report.html
@@ -47,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     arguments = parser.parse_args(argv)
     for name, value in vars(arguments).items():  # A later message would show it as a path or a column's name.
-        if name not in _SOURCES and _URL_WITH_LOGIN.search(str(value)):
+        if name not in _SOURCES and has_login(value):
             parser.error(f"{name} cannot be a database's address")
     # A scheduler's SIGTERM then removes scratch files, as Ctrl-C does.
     previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)

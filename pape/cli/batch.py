@@ -29,6 +29,7 @@ def add_commands(commands: _SubParsersAction) -> None:
     estimate.add_argument(
         "--labels", metavar="TABLE", action="append", help="labels, joined to the rows by --id"
     )
+    flags.add_as_of(estimate)
     flags.add_method(estimate)
     flags.add_chunking(estimate)
     flags.add_output(estimate, ".csv, .tsv, .json, .parquet, .html, .summary.json or .prom; may be repeated")

@@ -3,7 +3,7 @@
 import csv
 import math
 from argparse import ArgumentParser, ArgumentTypeError, _ArgumentGroup, _SubParsersAction
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -37,6 +37,16 @@ def add_columns(command: ArgumentParser) -> None:
     add("--timezone", metavar="ZONE", help="whose calendar the periods follow, such as Europe/Berlin")
     add("--segment", metavar="COLUMN", help="monitor each value of this column apart")
 
+    add = command.add_argument_group("labels that come one class first").add_argument
+    add(
+        "--label-time",
+        metavar="COLUMN",
+        help="when each label became known; the tracker then allows for the delays",
+    )
+    add("--due", metavar="COLUMN", help="when each row's label is due, such as the day of arrival")
+    add_maturity(add)
+    add("--unreported-label", metavar="VALUE", help="the label of a mature row that has none")
+
     add = command.add_argument_group("the model").add_argument
     add("--problem", metavar="NAME", help="regression; binary and multiclass are told from the scores")
     add("--classes", metavar="a,b,c", type=names, help="each score column's class, if its name does not say")
@@ -47,6 +57,20 @@ def add_columns(command: ArgumentParser) -> None:
         type=float,
         help="the score above which it predicts positive (default: 0.5)",
     )
+
+
+def add_maturity(add: Callable[..., object]) -> None:
+    purpose = (
+        "the age at which a row is mature, such as 30d; without --label-time, its label counts only from then"
+    )
+    add("--labels-mature-after", metavar="AGE", help=purpose)
+
+
+def add_as_of(command: ArgumentParser) -> None:
+    purpose = (
+        "every label known by then has been given (default: the latest label time, or else the newest row's)"
+    )
+    command.add_argument("--as-of", metavar="TIME", help=purpose)
 
 
 def add_metrics(command: ArgumentParser) -> _ArgumentGroup:
@@ -130,6 +154,15 @@ def counts(text: str) -> list[int]:
         return [int(count) for count in names(text)]
     except ValueError:
         raise ArgumentTypeError(f"expected whole numbers, such as 25,100, not {text!r}") from None
+
+
+def widths(text: str) -> float | dict[str, float]:
+    try:
+        return dict(_limits(text)) if "=" in text else float(text)
+    except (ValueError, ArgumentTypeError):
+        raise ArgumentTypeError(
+            f"expected a width such as 0.05, or f1=0.1,accuracy=0.05, not {text!r}"
+        ) from None
 
 
 def _matrix(text: str) -> list[list[float]]:

@@ -15,15 +15,10 @@ def add_commands(commands: _SubParsersAction) -> None:
         command.add_argument("history", metavar="HISTORY", type=flags.path, help="the history's folder")
         return command
 
-    def add_maturity(command: ArgumentParser) -> None:
-        purpose = (
-            "count a label only once its row is this old, such as 30d; rows from pape choose count at once"
-        )
-        command.add_argument("--labels-mature-after", metavar="AGE", help=purpose)
-
-    def add_period(command: ArgumentParser, purpose: str) -> None:
+    def add_period(command: ArgumentParser, purpose: str, required: bool = False) -> None:
         command.add_argument(
             "--period",
+            required=required,
             metavar="DATE,...",
             type=flags.names,
             action="extend",
@@ -38,7 +33,6 @@ def add_commands(commands: _SubParsersAction) -> None:
     init.add_argument(
         "--period", metavar="NAME", required=True, help="hour, day, week, month, quarter or year"
     )
-    add_maturity(init)
     flags.add_columns(init)
     flags.add_method(init, default="tracker")
 
@@ -49,13 +43,24 @@ def add_commands(commands: _SubParsersAction) -> None:
     update.add_argument(
         "--labels", metavar="LABELS", nargs="+", action="extend", help="tables with the id and label columns"
     )
-    add_maturity(update)
+    flags.add_as_of(update)
+    flags.add_maturity(update.add_argument)
     update.add_argument("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y; kept for later updates")
     flags.add_fail_on(update, ["new-alert", "cannot-tell", "data"])
     flags.add_output(update, _FORMATS)
 
-    choose = add("choose", "name the rows worth labelling", "--budget N [--output FILE] [options]")
-    choose.add_argument("--budget", metavar="N", type=int, required=True, help="how many rows")
+    choose = add(
+        "choose", "name the rows worth labelling", "(--budget N | --width W) [--output FILE] [options]"
+    )
+    how_many = choose.add_mutually_exclusive_group(required=True).add_argument
+    how_many("--budget", metavar="N", type=int, help="how many rows")
+    how_many(
+        "--width",
+        metavar="W",
+        type=flags.widths,
+        help="as many as narrow each interval to this; or METRIC=W,...",
+    )
+    choose.add_argument("--among", metavar="TABLE", help="the ids of the rows that can be labelled")
     add_period(choose, "(default: the latest)")
     flags.add_output(choose, ".csv, .tsv, .json or .parquet (default: print the ids)")
 
@@ -65,6 +70,9 @@ def add_commands(commands: _SubParsersAction) -> None:
     add_list("--segment", metavar="a,b", type=flags.names, action="extend", help="any columns to split it by")
     add_list("--metrics", metavar="a,b", type=flags.keys, action="extend", help="default: the history's")
     flags.add_output(explain, ".csv, .tsv, .json or .parquet")
+
+    remove = add("remove", "take back the rows of a period, as after a wrong date", "--period DATE")
+    add_period(remove, "", required=True)
 
     report = add("report", "show or write a history's estimates", "[--output FILE] [options]")
     report.add_argument("--revisions", action="store_true", help="every estimate as it was made, instead")

@@ -23,6 +23,7 @@ def estimate(arguments: Namespace) -> int:
         period=arguments.period,
         date_format=arguments.date_format,
         labels=arguments.labels,
+        as_of=arguments.as_of,
     )
     write_outputs(estimates, arguments.output, estimates.summary)
     terminal.print_lines(estimates.summary.notes[len(monitor.reference_.notes) :])

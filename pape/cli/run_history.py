@@ -1,4 +1,4 @@
-"""What `pape init`, `update`, `choose`, `explain` and `report` do with their parsed arguments."""
+"""What `pape init`, `update`, `choose`, `explain`, `remove` and `report` do with their parsed arguments."""
 
 import sys
 from argparse import Namespace
@@ -26,7 +26,6 @@ def init(arguments: Namespace) -> int:
         arguments.history,
         arguments.reference,
         period=arguments.period,
-        labels_mature_after=arguments.labels_mature_after,
         **vars(build_monitor(arguments)),
     )
     terminal.print_lines(history.notes, most=100)
@@ -41,6 +40,7 @@ def update(arguments: Namespace) -> int:
         arguments.labels,
         labels_mature_after=arguments.labels_mature_after,
         date_format=arguments.date_format,
+        as_of=arguments.as_of,
         output=arguments.output,
     ) as done:
         status = _announce(done, arguments)
@@ -69,7 +69,10 @@ def _announce(done: Update, arguments: Namespace) -> int:
 
 def choose(arguments: Namespace) -> int:
     check_outputs(arguments.output, TABLE_SUFFIXES, [])
-    chosen = History(arguments.history).choose(arguments.budget, arguments.period)
+    chosen = History(arguments.history).choose(
+        arguments.budget, arguments.period, width=arguments.width, among=arguments.among
+    )
+    why_none = "all have labels." if arguments.width is None else "the intervals are narrow enough."
     is_text = not arguments.output or any(
         path.suffix.lower() in (".csv", ".tsv") for path in arguments.output
     )
@@ -78,13 +81,13 @@ def choose(arguments: Namespace) -> int:
     if not arguments.output:
         terminal.print_csv(chosen)
         if chosen.empty:
-            print("Chose no rows: all have labels.", file=sys.stderr)
+            print(f"Chose no rows: {why_none}", file=sys.stderr)
         return 0
     write_outputs(chosen, arguments.output)
     confirm(arguments.output)
     advice = "Add the label's column, and give the file to pape update --labels."
     terminal.print_lines(
-        [f"Chose {count(len(chosen), 'row')}. {advice if len(chosen) else 'All have labels.'}"]
+        [f"Chose {count(len(chosen), 'row')}. {advice if len(chosen) else why_none.capitalize()}"]
     )
     return 0
 
@@ -96,6 +99,14 @@ def explain(arguments: Namespace) -> int:
     write_outputs(explanation.table, arguments.output)
     terminal.print_explanation(explanation)
     confirm(arguments.output)
+    return 0
+
+
+def remove(arguments: Namespace) -> int:
+    removed = History(arguments.history).remove(arguments.period)
+    terminal.print_lines(
+        [f"Removed {count(removed, 'row')}. Mend their file, or the next update adds them again."]
+    )
     return 0
 
 

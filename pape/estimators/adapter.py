@@ -61,6 +61,10 @@ class MethodTraits:
         return getattr(self.method, "chooses", hasattr(self.method, "choose"))
 
     @property
+    def nowcasts(self) -> bool:
+        return getattr(self.method, "nowcasts", False)
+
+    @property
     def smoothing_lag(self) -> int:
         return getattr(self.method, "smoothing_lag", 0)
 
@@ -166,6 +170,9 @@ class Adapter(MethodTraits):
                 f"estimate must return a mapping from metric to number, not {type(result).__name__}."
             )
         return Result({name: _as_estimate(estimate) for name, estimate in result.items()})
+
+    def labels_needed(self, chunk: int) -> int | None:
+        return self.method.labels_needed(chunk) if hasattr(self.method, "labels_needed") else None
 
     def concept_shifts(self) -> list[dict[str, str]] | None:
         return self.method.concept_shifts() if hasattr(self.method, "concept_shifts") else None

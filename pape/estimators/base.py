@@ -195,6 +195,8 @@ class SequentialEstimator(Method):
     needs: ClassVar[Needs] = Needs(labels=True)
     chooses: ClassVar[bool] = False
     """Whether `choose` does better than chance."""
+    nowcasts: ClassVar[bool] = False
+    """Whether, given label times, it allows for classes that are reported sooner than others."""
     smoothing_lag: ClassVar[int] = 0
     """How many later chunks' labels may revise a chunk's estimate."""
 
@@ -286,6 +288,10 @@ class SequentialEstimator(Method):
 
     def concept_shifts(self) -> list[dict[str, str]] | None:
         """For each chunk and metric, the side of a concept shift; None from a method that looks for none."""
+        return None
+
+    def labels_needed(self, chunk: int, width: Any = None, *, among: Any = None) -> int | None:
+        """About how many more chosen labels would end `cannot_tell`, or narrow the intervals to `width`; or None."""
         return None
 
     def forget(self, chunk: int) -> None:

@@ -47,7 +47,7 @@ def posterior_mode(
         mode = mode + step / max(1, np.abs(step).max())
         if np.abs(step).max() < 0.1:
             break
-    return mode, covariance
+    return mode, np.asarray(covariance, dtype=float)
 
 
 class ClassTilt:

@@ -55,7 +55,7 @@ def run_backtest(
 
 
 def _split(reference: CleanReference, chunk_size: int | None) -> tuple[CleanReference, list[pd.DataFrame]]:
-    rows = reference.rows
+    rows = reference.rows.drop(columns=["label_time", "due"], errors="ignore")  # Its labels come from audits.
     past, future = rows.iloc[: len(rows) // 2], rows.iloc[len(rows) // 2 :]
     size = chunk_size or int(np.clip(len(future) // FEWEST_CHUNKS, FEWEST_ROWS, DEFAULT_CHUNK_SIZE))
     spans = Chunking(size, step=size).spans(len(future))

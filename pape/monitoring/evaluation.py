@@ -1,30 +1,40 @@
 """From a chunk of clean rows to its result: the estimates, their limits, and what labels add to them."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from pape.base.arrays import Bools
 from pape.base.notices import Notice, NoticeKind
 from pape.errors import InputError
+from pape.estimators.adapter import Adapter
+from pape.estimators.bounds import within_reach
 from pape.estimators.plug_in import plug_in_estimates
 from pape.estimators.result import CANNOT_TELL, Estimate, Result
 from pape.metrics.definitions import Metric, evaluate
+from pape.metrics.rows import every_class
+from pape.monitoring.arrivals import Arrived
 from pape.monitoring.chunk_result import ChunkResult, MetricResult
 from pape.monitoring.feature_checks import BROKEN_FEATURE_CODES
 from pape.monitoring.reference import FittedReference
+from pape.shift.label_coverage import UNLABELLED_REGION
 from pape.shift.score_check import SCORE_FAULT_CODES
-from pape.tracking.detector import LabelResidual, only_one_class_arrived
+from pape.tables.label_times import DAY
+from pape.tracking.detector import LabelResidual
 from pape.tracking.limits import FEWEST_ROWS, Band
 from pape.tracking.replay import NO_DELAY, Chunk, replay
 
 _NOTICEABLE_SHIFT = 0.02  # In total variation. Set by hand; it only decides when features are named.
 _ROUNDING = 1e-9
-_BROKEN_INPUTS = BROKEN_FEATURE_CODES | SCORE_FAULT_CODES
-"""Every estimate assumes the reference's model and pipeline. These notices say that one of them has changed."""
+_MOST_OF_A_CLASS = 0.9  # Set by hand: a lender may overrule its model now and then.
+_MAX_EXCESS_SDS = 4  # by which one class's labels so far may pass its forecast total. Set by hand.
 
 _TOO_FEW_ROWS = NoticeKind(
     "too_few_rows", "Too few rows to raise an alert: {rows}, where {needed} are needed."
@@ -47,45 +57,101 @@ _PARTLY_LABELLED = NoticeKind(
     "note",
 )
 _REALIZED_UNDEFINED = NoticeKind("realized_undefined", "Realized {metric} is undefined: {reason}.", "note")
+_STILL_ARRIVING = NoticeKind(
+    "labels_arriving",
+    "Labels are still arriving: {share:.0%} have come, so they give no realized value yet.",
+    "note",
+)
+_IMMATURE_LABELS = NoticeKind(
+    "immature_labels", "Labels that will count once their rows are old enough: {count:,}.", "note"
+)
+_LABELS_EXCEED_FORECAST = NoticeKind(
+    "labels_contradict_estimate",
+    "There are already {count:,} labels {label!r}, where {expected:,.0f} were expected in all. The estimates do not "
+    "use these labels yet, and so cannot be relied on. With --label-time, the tracker would use them.",
+)
+_ESTIMATE_RULED_OUT = NoticeKind(
+    _LABELS_EXCEED_FORECAST.code,
+    "The labels so far rule out the estimate of {metric}. It is moved to the nearest value that they allow, and may "
+    "well be past its limit.",
+)
+_LABELS_NEEDED = NoticeKind("labels_needed", "About {count:,} chosen labels would decide it.", "note")
+_CONTRADICTIONS = BROKEN_FEATURE_CODES | SCORE_FAULT_CODES | {_LABELS_EXCEED_FORECAST.code}
+"""Every estimate assumes the reference's model, pipeline and concept. These notices say that one has changed."""
 _ONE_CLASS_LABELS = NoticeKind(
     "unfair_labels",
-    "All {labelled:,} labels so far are alike, as when one outcome is reported first. They give the realized "
-    "values, but no estimate, alert or check for concept shift uses them.",
+    "All {labelled:,} labels so far are alike, or too few to show that they are not, as when one outcome is reported "
+    "first. They give the realized values and bound the estimates, but are not otherwise used.",
 )
 
 
-def evaluate_chunks(reference: FittedReference, frames: Iterable[pd.DataFrame]) -> Iterator[ChunkResult]:
+class ReadyChunk(NamedTuple):
+    chunk: Chunk
+    """With the labels that the method may have."""
+    arrived: Arrived
+    fair: Bools
+
+
+def evaluate_chunks(
+    reference: FittedReference, frames: Iterable[pd.DataFrame], now: int | None = None
+) -> Iterator[ChunkResult]:
     """The chunks come by segment, and then in time order."""
     for segment, own in groupby(frames, _segment_of):
-        estimator = reference.estimator(segment)
-        chunks = (usable_chunk(reference, rows) for rows in own)
-        for number, (chunk, estimate) in enumerate(
+        estimator = advanced(reference, reference.estimator(segment), now)
+        waiting: deque[ReadyChunk] = deque()
+        chunks = _handed_on((ready_chunk(reference, rows, now) for rows in own), waiting)
+        for number, (_, estimate) in enumerate(
             replay(estimator, chunks, NO_DELAY, lag=estimator.smoothing_lag)
         ):
-            yield ChunkEvaluator(reference, chunk, estimate()).result()
+            labels_needed = partial(estimator.labels_needed, number)
+            yield ChunkEvaluator(reference, waiting.popleft(), estimate(), labels_needed).result()
             estimator.forget(number)
 
 
-def usable_chunk(reference: FittedReference, rows: pd.DataFrame) -> Chunk:
-    """The rows, without their labels if those are a biased sample."""
-    labels = rows["label"].to_numpy(dtype=float)
-    if only_one_class_arrived(reference.stats(_segment_of(rows)).labels, labels):
-        labels = np.full(len(rows), np.nan)
-    return reference.chunk(rows, labels)
+def _handed_on(chunks: Iterable[ReadyChunk], waiting: deque[ReadyChunk]) -> Iterator[Chunk]:
+    for ready in chunks:
+        waiting.append(ready)
+        yield ready.chunk
+
+
+def advanced(reference: FittedReference, estimator: Adapter, now: int | None) -> Adapter:
+    if reference.nowcasts and now is not None:
+        estimator.advance(now / DAY)
+    return estimator
+
+
+def ready_chunk(
+    reference: FittedReference, rows: pd.DataFrame, now: int | None, is_audited: Bools | None = None
+) -> ReadyChunk:
+    """Only a method that nowcasts gets labels that are a biased sample."""
+    is_audited = np.zeros(len(rows), dtype=bool) if is_audited is None else is_audited
+    arrived = reference.arrivals.as_of(rows, now, is_audited)
+    is_classifier = bool(reference.schema.problem.classes)
+    fair = arrived.fair(reference.stats(_segment_of(rows)).labels, is_classifier, is_audited)
+    rows = rows.assign(label=arrived.labels)
+    if reference.nowcasts:
+        return ReadyChunk(reference.chunk(rows, arrived.labels, arrived.timing), arrived, fair)
+    return ReadyChunk(reference.chunk(rows, np.where(fair, arrived.labels, np.nan)), arrived, fair)
 
 
 class ChunkEvaluator:
-    """`chunk` is from `usable_chunk`, and `estimates` are the method's for it."""
+    """`estimates` are the method's for the chunk, and `labels_needed` asks it how many would settle them."""
 
     def __init__(
-        self, reference: FittedReference, chunk: Chunk, estimates: Result, filling: bool = False
+        self,
+        reference: FittedReference,
+        ready: ReadyChunk,
+        estimates: Result,
+        labels_needed: Callable[[], int | None],
+        filling: bool = False,
     ) -> None:
         if missing := [metric.name for metric in reference.metrics if metric.name not in estimates]:
             raise InputError(
                 f"{reference.method.name} gave no estimate of {missing}. Take them out of metrics."
             )
+        chunk, self._arrived, fair = ready
         self._reference = reference
-        self._estimates = estimates
+        self._labels_needed = labels_needed
         self._filling = filling
         self._rows: pd.DataFrame = chunk.source
         self._segment = _segment_of(self._rows)
@@ -93,13 +159,28 @@ class ChunkEvaluator:
         self._bands = self._stats.limits.at(len(self._rows))
         self._label_free = estimates.label_free_forecast or estimates.forecast
 
-        labels = self._rows["label"].to_numpy(dtype=float)
+        labels = self._arrived.labels
         problem = reference.schema.problem
-        self._known = np.flatnonzero(~np.isnan(labels))
-        self._labels_are_usable = not np.isnan(chunk.labels).all()
-        self._is_fully_labelled = len(self._known) == len(labels)
-        self._labelled = problem.rows(chunk.scores, chunk.predictions).take(self._known)
+        outputs = problem.rows(chunk.scores, chunk.predictions)
+        has_label = ~np.isnan(labels)
+        self._n_labelled = int(has_label.sum())
+        self._is_fully_labelled = bool(has_label.all())
+        self._labels_are_usable = bool(fair.any())
+        # Labels that are known to have come one class first give no realized value.
+        self._known = np.flatnonzero(fair if fair.any() else has_label & self._arrived.could_be_fair)
+        self._labelled = outputs.take(self._known)
         self._terms = problem.terms(self._labelled, labels[self._known])
+
+        self._is_set_aside = ~np.isnan(self._arrived.held) & np.isnan(chunk.labels)
+        self._estimates = estimates
+        if self._is_set_aside.any():
+            self._estimates = within_reach(estimates, problem, reference.metrics, outputs, self._arrived.held)
+        self._region = estimates.unlabelled_region
+        if self._is_fully_labelled:
+            self._region = None
+        elif not estimates.label_free_forecast and fair.any():
+            expected = self._label_free.expected if self._label_free else chunk.scores
+            self._region = reference.unlabelled_region(self._rows, fair, expected)
 
     def result(self) -> ChunkResult:
         rows = self._rows
@@ -109,12 +190,18 @@ class ChunkEvaluator:
             metric for metric in self._reference.metrics if not math.isnan(self._estimates[metric.name].value)
         ]
         metrics = [self._with_labels(metric, self._estimated(metric)) for metric in self._reference.metrics]
-        notices = [*self._notices(), *self._label_notices(metrics)]
+        notices = [*self._notices(), *self._label_notices(metrics), *self._notices_of_held_labels(metrics)]
+        is_contradicted = any(notice.code in _CONTRADICTIONS for notice in notices)
+        if self._estimates.cannot_tell and not is_contradicted and (needed := self._labels_needed()):
+            notices.append(_LABELS_NEEDED(count=needed))
+        metrics = (
+            list(map(self._without_unchecked, self._reference.metrics, metrics)) if self._region else metrics
+        )
         return ChunkResult(
             start=int(positions.min()),
             stop=int(positions.max()) + 1,
             rows=len(rows),
-            labelled_rows=len(self._known),
+            labelled_rows=self._n_labelled,
             segment=self._segment,
             period=rows["period"].iloc[0] if "period" in rows else None,
             first_time=rows["time"].min().isoformat() if "time" in rows else None,
@@ -122,8 +209,7 @@ class ChunkEvaluator:
             first_instant=rows["instant"].min().isoformat() if "time" in rows else None,
             filling=self._filling,
             can_alert=any(map(self._can_alert, defined)),
-            is_uncertain=self._estimates.cannot_tell
-            or any(notice.code in _BROKEN_INPUTS for notice in notices),
+            is_uncertain=self._estimates.cannot_tell or is_contradicted,
             effective_sample_size=diagnostics.effective_sample_size if diagnostics else math.nan,
             shift_strength=diagnostics.shift if diagnostics else math.nan,
             outside_support=diagnostics.outside_support if diagnostics else math.nan,
@@ -192,6 +278,27 @@ class ChunkEvaluator:
             result, change_from_inputs=from_inputs, change_unexplained=result.realized - expected.value
         )
 
+    def _without_unchecked(self, metric: Metric, result: MetricResult) -> MetricResult:
+        """Labels that leave out a region check no interval.
+
+        If they leave out a predicted class, a metric such as F1 is nothing like the chunk's on them, and is not shown.
+        """
+        result = replace(result, outside_interval=None)
+        if result.realized_alert or not (len(self._known) and self._lacks_predicted_class):
+            return result
+        if self._label_free and not metric.grows_with_rows:
+            on_labelled = self._expected_of_labelled(metric).value
+            on_all = evaluate([metric], self._label_free.rows, self._label_free.expected)[metric.name]
+            if abs(on_labelled - on_all) <= abs(result.reference - result.limit):
+                return result
+        return replace(result, realized=math.nan)
+
+    @property
+    def _lacks_predicted_class(self) -> bool:
+        assert self._region is not None
+        shares = pd.Series(self._region.rows).groupby(self._rows["prediction"].to_numpy()).mean()
+        return bool(self._reference.schema.problem.classes and (shares > _MOST_OF_A_CLASS).any())
+
     def _expected_of_labelled(self, metric: Metric) -> Estimate:
         """The label-free estimate for the labelled rows alone; NaN if the method cannot give one."""
         if self._is_fully_labelled and not self._reference.needs.labels:
@@ -222,6 +329,9 @@ class ChunkEvaluator:
         of_reference = self._reference.notices(self._segment)
         yield from of_reference
         left_out = [notice.code for notice in of_reference] + [CANNOT_TELL.code] * self._is_fully_labelled
+        left_out.append(UNLABELLED_REGION.code)  # The method knows the classes only by their numbers.
+        if self._region:
+            yield self._region.notice(self._reference.schema.problem)
         yield from (notice for notice in self._estimates.warnings if notice.code not in left_out)
         if self._filling:
             yield _STILL_FILLING()
@@ -235,7 +345,9 @@ class ChunkEvaluator:
         yield from self._reference.broken_features(self._rows, self._segment)
 
     def _label_notices(self, results: list[MetricResult]) -> Iterator[Notice]:
-        if not (labelled := len(self._known)):
+        if self._n_labelled > (labelled := len(self._known)) and self._arrived.timing:
+            yield _STILL_ARRIVING(share=self._n_labelled / len(self._rows))
+        if not labelled:
             return
         if not self._is_fully_labelled:
             yield _PARTLY_LABELLED(labelled=labelled, rows=len(self._rows))
@@ -244,6 +356,30 @@ class ChunkEvaluator:
         for metric, result in zip(self._reference.metrics, results, strict=True):
             if math.isnan(result.realized) and not math.isnan(result.estimate):
                 yield _REALIZED_UNDEFINED(metric=metric.name, reason=metric.undefined_when)
+
+    def _notices_of_held_labels(self, results: list[MetricResult]) -> Iterator[Notice]:
+        held = self._arrived.held
+        if n_immature := int((~np.isnan(held)).sum()) - self._n_labelled:
+            yield _IMMATURE_LABELS(count=n_immature)
+        for result in results if not np.isnan(held).all() else []:
+            # Of a range with no distribution in it, which is all that is left of an estimate that was ruled out.
+            if math.isnan(result.probability_beyond_limit) and result.lower < result.limit < result.upper:
+                yield _ESTIMATE_RULED_OUT(metric=result.metric)
+        problem = self._reference.schema.problem
+        if not (self._is_set_aside.any() and problem.classes and (forecast := self._estimates.forecast)):
+            return
+        expected = every_class(forecast.expected).sum(axis=0)
+        counts = np.bincount(held[~np.isnan(held)].astype(int), minlength=len(expected))[: len(expected)]
+        for label in np.flatnonzero(counts > expected):
+            g = np.zeros_like(forecast.expected)
+            g[:, min(label, g.shape[1] - 1)] = 1
+            sd = math.sqrt(forecast.label_noise(g) + forecast.model_error(g))
+            if counts[label] - expected[label] > _MAX_EXCESS_SDS * sd + 2:
+                name = problem.spell(np.array([label]))[0]
+                yield _LABELS_EXCEED_FORECAST(
+                    count=int(counts[label]), label=str(name), expected=float(expected[label])
+                )
+                return
 
 
 def _is_outside(realized: float, expected: Estimate) -> bool | None:

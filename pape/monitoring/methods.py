@@ -28,6 +28,7 @@ SHARED_SETTINGS = (
     "positive_label",
     "confidence",
     "random_state",
+    "unreported_label",
 )
 """Those that a monitor and pape's estimators both have."""
 

@@ -4,9 +4,9 @@ import csv
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
+from datetime import timedelta
 from functools import partial
 from numbers import Integral
-from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
@@ -17,6 +17,7 @@ from pape.errors import InputError
 from pape.metrics.custom import business_value
 from pape.metrics.definitions import Metric, MetricSpecs
 from pape.monitoring import storage
+from pape.monitoring.arrivals import AS_OF_UNUSED
 from pape.monitoring.backtest import run_backtest
 from pape.monitoring.estimates import Estimates
 from pape.monitoring.evaluation import evaluate_chunks
@@ -28,6 +29,8 @@ from pape.monitoring.tabulation import tabulate
 from pape.problems.detection import detect_problem
 from pape.problems.inputs import require_share
 from pape.problems.problem import Problem
+from pape.tables.addresses import local_path
+from pape.tables.label_times import DAY, read_as_of, read_duration
 from pape.tables.reference import CleanReference, read_reference
 from pape.tables.schema import Roles, Schema
 from pape.tables.sources import open_table
@@ -35,7 +38,18 @@ from pape.tracking.chunks import Chunking
 from pape.tracking.limits import check_limits
 
 _OF_THE_PROBLEM = ("problem", "classes", "positive_label", "threshold")
-_OF_THE_COLUMNS = ("label", "score", "prediction", "features", "categorical", "timestamp", "segment")
+_OF_THE_LABELS = ("labels_mature_after", "unreported_label")
+_OF_THE_COLUMNS = (
+    "label",
+    "score",
+    "prediction",
+    "features",
+    "categorical",
+    "timestamp",
+    "segment",
+    "label_time",
+    "due",
+)
 _OF_THE_METHOD = ("method", "metrics", "value_matrix", "confidence", "random_state")
 
 
@@ -58,6 +72,14 @@ class Monitor:
         By default every other column, less ids, row numbers and dates. Text columns are always categorical.
     id, timestamp, segment : str, optional
         The columns that join labels to rows, that order the rows, and whose values are each monitored apart.
+    label_time, due : str, optional
+        The columns of when each label became known, and of when it was due. With `label_time`, the tracker allows
+        for classes that are reported sooner than others.
+    labels_mature_after : str or timedelta, optional
+        The age at which a row is mature, such as "30d", unless `due` says. Without `label_time`, a label counts only
+        from then on.
+    unreported_label : optional
+        The label of a mature row that has none.
     date_format, timezone : str, optional
         How times are written, and the zone whose calendar the periods follow.
     method : str or estimator, default="doubly_robust"
@@ -88,6 +110,10 @@ class Monitor:
     categorical: Sequence[str] | None = None
     id: str | None = None
     timestamp: str | None = None
+    label_time: str | None = None
+    due: str | None = None
+    labels_mature_after: str | timedelta | None = None
+    unreported_label: Any = None
     date_format: str | None = None
     timezone: str | None = None
     segment: str | None = None
@@ -114,12 +140,16 @@ class Monitor:
         timezone: str | None = None,
         labels: Any = None,
         id: str | None = None,
+        as_of: Any = None,
     ) -> Estimates:
         """Estimate each metric on each chunk.
 
         Chunks have `chunk_size` rows (2,000 by default), or number `chunks` (1 for the whole batch), or
         follow a `period` of the timestamp: "hour", "day", "week", "month", "quarter" or "year". `labels` is a
         table of ids and labels. `date_format`, `timezone` and `id` stand in for the monitor's own.
+
+        `as_of` says that every label known by that time has been given. By default it is the latest label time or,
+        without those, the newest row's time.
         """
         reference = self.fitted_reference()
         chunking = Chunking(chunk_size, chunks, period)
@@ -129,9 +159,13 @@ class Monitor:
             raise InputError(
                 "Periods, time zones and date formats need a column of dates: give --timestamp (timestamp=)."
             )
+        if as_of is not None and not (schema.roles.of_arrival or self.labels_mature_after):
+            raise InputError(AS_OF_UNUSED)
+        now = None if as_of is None else read_as_of(as_of, timezone)
         rows = Production(production, labels, schema, date_format or self.date_format, timezone)
         with rows.chunks(chunking) as (total, frames):
-            results = list(track(evaluate_chunks(reference, frames), "Estimating", "chunk", total))
+            now = rows.newest if now is None else now
+            results = list(track(evaluate_chunks(reference, frames, now), "Estimating", "chunk", total))
         return tabulate(
             reference,
             results,
@@ -185,22 +219,25 @@ class Monitor:
         roles = reference.schema.roles
         classes = settings["classes"]
         positive_label = settings["positive_label"]
+        unreported_label = settings["unreported_label"]
         settings |= {
             **{role: getattr(roles, role) for role in _OF_THE_COLUMNS if role != "score"},
             "score": roles.scores if len(roles.scores) > 1 else roles.scores[0],
             "classes": None if classes is None else list(map(as_text, classes)),
             "positive_label": None if positive_label is None else as_text(positive_label),
+            "unreported_label": None if unreported_label is None else as_text(unreported_label),
+            "labels_mature_after": f"{reference.maturity / DAY:.12f}d" if reference.maturity else None,
             "timezone": self.timezone and str(self.timezone),
             "method": method_to_json(self.method),
             "metrics": list(names),
             "limits": reference.given_limits,
         }
-        storage.write_monitor(Path(path).expanduser(), settings, reference.table)
+        storage.write_monitor(local_path(path), settings, reference.table)
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> Self:
         """Open a saved monitor. It holds no code or model: the method trains again, from the same seed."""
-        settings, reference = storage.read_monitor(Path(path).expanduser())
+        settings, reference = storage.read_monitor(local_path(path))
         try:
             loaded = cls(**settings)
         except TypeError as error:
@@ -233,11 +270,12 @@ class Monitor:
                 f"Cannot use the method {fitted.method.name}: {fitted.obstacle}. Fit with another method."
             )
         check_limits(self.limits, fitted.metrics)
+        fitted.check_delays()
         self.reference_ = reference
         self.notes_ = fitted.notes
         self._fitted = fitted
         self._trained_with = self._snapshot(_OF_THE_METHOD)
-        self._read_with = self._snapshot([*_OF_THE_COLUMNS, *_OF_THE_PROBLEM])
+        self._read_with = self._snapshot([*_OF_THE_COLUMNS, *_OF_THE_PROBLEM, *_OF_THE_LABELS])
         return self
 
     def _setting(self, name: str) -> Any:
@@ -265,7 +303,14 @@ class Monitor:
         if not isinstance(seed, Integral) or int(seed) < 0:
             raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
         metrics = _metrics(reference.schema.problem, self._setting("metrics"), self.value_matrix)
-        return FittedReference(method, reference, metrics, confidence, int(seed))
+        return FittedReference(
+            method,
+            reference,
+            metrics,
+            confidence,
+            int(seed),
+            maturity=read_duration(self.labels_mature_after or timedelta(0)),
+        )
 
     def _read(self, reference: Any, methods: Sequence[MethodChoice]) -> CleanReference:
         optional = (self.prediction, self.id, self.timestamp, self.segment)
@@ -279,10 +324,23 @@ class Monitor:
             segment,
             _names(self.features),
             _names(self._setting("categorical")) or [],
+            *(None if name is None else str(name) for name in (self.label_time, self.due)),
         )
+        unreported_label = self._setting("unreported_label")
+        if self.labels_mature_after and not timestamp:
+            raise InputError("A maturity needs each row's time. Give --timestamp (timestamp=).")
+        if unreported_label is not None and not (
+            self.due or read_duration(self.labels_mature_after or timedelta(0))
+        ):
+            raise InputError(
+                "An unreported label is known only once its row is mature. Say when, with --due or "
+                "--labels-mature-after (due=, labels_mature_after=)."
+            )
         detect = partial(detect_problem, **{name: self._setting(name) for name in _OF_THE_PROBLEM})
         use_features = any(method.estimator.needs.features for method in methods)
-        clean = read_reference(reference, roles, detect, use_features, self.date_format, self.timezone)
+        clean = read_reference(
+            reference, roles, detect, use_features, self.date_format, self.timezone, unreported_label
+        )
         if prediction and self._setting("threshold") is not None:
             clean.notes.append(f"The threshold is not used, since {prediction!r} holds the predictions.")
         return clean
@@ -299,6 +357,7 @@ def monitor(
     period: str | None = None,
     date_format: str | None = None,
     labels: Any = None,
+    as_of: Any = None,
     **settings: Any,
 ) -> Estimates:
     """Estimate performance on each chunk of `production`. Other settings are those of `Monitor`.
@@ -315,7 +374,9 @@ def monitor(
     2      0  2000   roc_auc  False
     """
     fitted = Monitor(label, score, date_format=date_format, **settings).fit(reference)
-    return fitted.estimate(production, chunk_size=chunk_size, chunks=chunks, period=period, labels=labels)
+    return fitted.estimate(
+        production, chunk_size=chunk_size, chunks=chunks, period=period, labels=labels, as_of=as_of
+    )
 
 
 def _distinct_methods(methods: Sequence[Any]) -> list[MethodChoice]:

@@ -8,17 +8,23 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pape.base.arrays import Ints
+from pape.base.arrays import Bools, Floats, Ints
 from pape.base.notices import Notice
 from pape.errors import InputError
 from pape.estimators.adapter import Adapter
 from pape.estimators.base import Needs
+from pape.estimators.timing import Timing
 from pape.metrics.definitions import Metric
+from pape.metrics.rows import Rows
+from pape.monitoring.arrivals import Arrivals, timing_of
 from pape.monitoring.feature_checks import FeatureChecks
 from pape.monitoring.methods import MethodChoice
 from pape.monitoring.progress import announce
+from pape.shift.label_coverage import LabelCoverage, Region
+from pape.tables.coding import FeatureCoding
 from pape.tables.reference import CleanReference
 from pape.tables.schema import Schema
+from pape.tracking.delays import Clock, refuse_young_reference
 from pape.tracking.limits import FEWEST_ROWS, Limits
 from pape.tracking.replay import Chunk
 
@@ -45,6 +51,8 @@ class FittedReference:
     confidence: float
     random_state: int
     given_limits: Mapping[str, float] = field(default_factory=dict)
+    maturity: int = 0
+    """In microseconds."""
     _estimators: dict[str | None, Adapter] = field(default_factory=dict, init=False)
     _stats: dict[str | None, ReferenceStats] = field(default_factory=dict, init=False)
     _notices: dict[str | None, list[Notice]] = field(default_factory=dict, init=False)
@@ -74,6 +82,50 @@ class FittedReference:
         unsupported = [metric.name for metric in self.metrics if not estimator.supports(metric)]
         return f"it cannot estimate {', '.join(unsupported)}" if unsupported else None
 
+    @property
+    def nowcasts(self) -> bool:
+        """Whether the method can be given labels that are no fair sample, since it reads their times."""
+        return "label_time" in self.table.rows and self.method.estimator.nowcasts
+
+    @property
+    def arrivals(self) -> Arrivals:
+        return Arrivals(self.maturity, self.schema.unreported, self._clock)
+
+    @cached_property
+    def _clock(self) -> Clock | None:
+        timing = Arrivals(self.maturity).of_reference(self.table.rows)
+        return Clock(timing) if timing and self.schema.problem.classes else None
+
+    def check_delays(self) -> None:
+        """On the labels that were reported, since the time of the others is only assumed."""
+        rows = self.table.rows
+        if "label_time" in rows and self.schema.problem.classes:
+            reported = rows[rows["label_time"].notna()]
+            if reported.empty:
+                raise InputError(f"The reference has no times in {self.schema.roles.label_time!r}. Add them.")
+            refuse_young_reference(timing_of(reported), reported["label"].to_numpy())
+
+    def unlabelled_region(self, rows: pd.DataFrame, known: Bools, forecast: Floats) -> Region | None:
+        """From one chunk alone, for a method that does not look for one."""
+        coverage, coding = self._coverage
+        outputs = self._outputs(rows, coding)
+        terms = self.schema.problem.terms(outputs.take(known), rows["label"].to_numpy()[known])
+        return coverage.region(outputs, np.nan_to_num(coverage.missed(outputs, known, terms, forecast)))
+
+    @cached_property
+    def _coverage(self) -> tuple[LabelCoverage, FeatureCoding | None]:
+        schema = self.schema
+        features = schema.feature_frame(self.table.rows)
+        coding = None if features is None else FeatureCoding.learn(features, schema.roles.categorical)
+        return LabelCoverage(
+            self._outputs(self.table.rows, coding), bool(schema.problem.classes), coding
+        ), coding
+
+    def _outputs(self, rows: pd.DataFrame, coding: FeatureCoding | None) -> Rows:
+        schema = self.schema
+        features = coding.encode(schema.feature_frame(rows)) if coding else None
+        return schema.problem.rows(schema.scores(rows), schema.predictions(rows), features)
+
     def set_limits(self, given: Mapping[str, float]) -> None:
         if given != self.given_limits:
             self.given_limits = given
@@ -96,11 +148,18 @@ class FittedReference:
             self._estimators[scope] = self._train(self._rows(scope))
         return self._estimators[scope].fresh()
 
-    def chunk(self, rows: pd.DataFrame, labels: np.ndarray) -> Chunk:
+    def chunk(self, rows: pd.DataFrame, labels: np.ndarray, timing: Timing | None = None) -> Chunk:
         """Clean rows, as an estimator takes them."""
         schema = self.schema
         outputs = schema.scores(rows), schema.predictions(rows)
-        return Chunk(schema.feature_frame(rows), *outputs, labels, offered={"new_classes": True}, source=rows)
+        return Chunk(
+            schema.feature_frame(rows),
+            *outputs,
+            labels,
+            offered={"new_classes": True},
+            source=rows,
+            timing=timing,
+        )
 
     def notices(self, segment: str | None = None) -> list[Notice]:
         """The reference's faults. The estimator finds the same, but knows the classes only by their numbers."""
@@ -144,7 +203,8 @@ class FittedReference:
         schema = self.schema
         estimator = self.method.estimator.copy_with(
             # The rows are coded already, so the user's names of classes no longer apply.
-            **{"classes": None, "positive_label": None, "threshold": None} | schema.problem.settings,
+            **{"classes": None, "positive_label": None, "threshold": None, "unreported_label": None}
+            | schema.problem.settings,
             metrics=self.metrics,
             categorical=list(schema.roles.categorical),
             confidence=self.confidence,
@@ -152,8 +212,10 @@ class FittedReference:
         )
         with announce(f"Training {self.method.name} on {len(rows):,} reference rows"):
             X = schema.feature_frame(rows)
+            timing = self.arrivals.of_reference(rows) if self.nowcasts else None
+            times = timing._asdict() if timing else {}
             return estimator.fit(
-                X, schema.labels(rows), schema.scores(rows), predictions=schema.predictions(rows)
+                X, schema.labels(rows), schema.scores(rows), predictions=schema.predictions(rows), **times
             )
 
 

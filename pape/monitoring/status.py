@@ -25,7 +25,9 @@ GRACE_CHUNKS = 2
 
 Point = Any
 """A row of the table of estimates as a named tuple, with the fields that `annotate` adds."""
-_OPTIONAL = dict.fromkeys(["segment", "period", "first_time", "last_time"]) | {"first_estimate": math.nan}
+_OPTIONAL = dict.fromkeys(["segment", "period", "first_time", "last_time"]) | dict.fromkeys(
+    ["first_estimate", "first_lower", "first_upper"], math.nan
+)
 
 
 def is_refuted(metrics: Sequence[Metric], concept_shifts: Sequence[str]) -> bool:

@@ -72,7 +72,9 @@ class LabelCoverage:
         share = min(1, known.sum() / max(chances.sum(), 1))
         expected *= max(_LEAST_RELATIVE_RATE, share**2)
         bins = self._bins(rows)
-        return np.where(self._sum_by_set(bins, 1.0 * known) > 0, np.nan, self._sum_by_set(bins, expected))
+        return np.where(
+            self._sum_by_set(bins, known.astype(float)) > 0, np.nan, self._sum_by_set(bins, expected)
+        )
 
     def region(self, rows: Rows, sums: Floats) -> Region | None:
         """The rows in any set that has missed too many labels."""
@@ -80,11 +82,11 @@ class LabelCoverage:
         if not is_empty.any():
             return None
         bins = self._bins(rows)
-        in_bin = is_empty.any(axis=2)
+        in_bin = is_empty[:, :, 0] | is_empty[:, :, 1]
         ordered = is_empty[self._is_ordered, :_BINS]
         below = np.logical_or.accumulate(ordered[:, ::-1, 0], axis=1)[:, ::-1]
         in_bin[self._is_ordered, :_BINS] = below | np.logical_or.accumulate(ordered[:, :, 1], axis=1)
-        inside = np.take_along_axis(in_bin, bins, axis=1).any(axis=0)
+        inside = np.take_along_axis(in_bin, bins, axis=1).sum(axis=0) > 0
         if not inside.any():
             return None
         sizes = self._sum_by_set(bins, np.ones(len(rows))) * is_empty

@@ -1,5 +1,6 @@
 """A source in a database, `URL#table` or `URL#query`. Messages show only the parts of it that parsed."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,7 +24,20 @@ _SECRET_OPTION = re.compile(
 )
 # After `scheme://user:`, after any other colon, or after the slash of Oracle's `user/password@`.
 _LOGIN_IN_TEXT = re.compile(r"(?s)(://[\w.%-]*:|%3[Aa]|:(?!\s|//[\w.-]*@[^@]*$)|(?<!\S)\w+/(?=[^/]*@)).*@")
+_URL_WITH_LOGIN = re.compile(r"(?is)\w\w:/.*(@|(password|pwd)=)")
 _NO_PORT = re.compile(r"(://[\w.%-]*:)(?!\d+([/?#\s]|$)|\*\*\*@)\S+")  # The @ and the host may be missing.
+
+
+def has_login(text: object) -> bool:
+    """Whether it is a URL that may hold a password, even after `Path` has merged its slashes."""
+    return bool(_URL_WITH_LOGIN.search(str(text)))
+
+
+def local_path(path: str | os.PathLike) -> Path:
+    """Messages show paths, so an address that was given in place of one is refused here."""
+    if has_login(path):
+        raise InputError("A file or folder is needed here, not a database's address.")
+    return Path(path).expanduser()
 
 
 def hide_passwords(text: str) -> str:

@@ -1,19 +1,32 @@
 """The columns of when a label became known, and of when it was due."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pape.base.arrays import Floats
+from pape.base.names import truncated
 from pape.errors import InputError
 from pape.tables.table import Table
-from pape.tables.times import find_date_format, microseconds, parse_seconds, read_times
+from pape.tables.times import (
+    ISO,
+    find_date_format,
+    find_timezone,
+    microseconds,
+    parse_seconds,
+    parse_times,
+    read_times,
+)
 from pape.tables.values import describe_cell
 
 DAY = 86_400_000_000
 """In microseconds."""
+_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 _PLACEHOLDER_LEAD = pd.Timedelta(
     days=366
 )  # A label time this far in the future stands for "not yet". Set by hand.
@@ -41,6 +54,70 @@ def read_label_times(column: pd.Series, date_format: str, table: Table, timezone
             "Leave the time empty until the label is known."
         )
     return instants
+
+
+def read_arrival_columns(
+    batch: pd.DataFrame,
+    names: Mapping[str, str],
+    formats: Mapping[str, str],
+    clocks: pd.DataFrame,
+    table: Table,
+    timezone: Any,
+) -> pd.DataFrame:
+    """The clean columns `due` and `label_time`, of those that `names` maps to the user's. `clocks` are the rows'."""
+    found = pd.DataFrame(index=batch.index)
+    for role, name in names.items():
+        if name not in batch:
+            times = pd.Series(pd.NaT, batch.index, "datetime64[us]")
+        elif role == "due":
+            times = read_times(batch[name], formats[name], table, timezone)["instant"]
+        else:
+            times = read_label_times(batch[name], formats[name], table, timezone)
+        found[role] = not_before(times, clocks["instant"], clocks["time"])
+        if (is_early := (found[role] < clocks["instant"]).to_numpy()).any():
+            raise InputError(
+                f"{describe_cell(batch[name], is_early, table)}, which is before its row's time. "
+                "Check that the columns are not swapped, and their time zones."
+            )
+    return found
+
+
+def refuse_untimed(is_untimed: np.ndarray, labels: pd.Series, table: Table, column: str) -> None:
+    if is_untimed.any():
+        raise InputError(
+            f"{describe_cell(labels, is_untimed, table)}, a label without a time in {column!r}. Add when it became "
+            "known. If this outcome is never reported, name it with --unreported-label (unreported_label=)."
+        )
+
+
+def read_as_of(as_of: Any, timezone: Any) -> int:
+    """In microseconds. A date without an hour is the midnight at which that day begins."""
+    times = parse_times(pd.Series([as_of]), ISO, find_timezone(timezone) if timezone else "UTC")
+    if times.hasnans or isinstance(as_of, Real):
+        raise InputError(
+            f"Give --as-of (as_of=) as a date or time, such as 2024-03-10, not {truncated(as_of)!r}."
+        )
+    return int(microseconds(times.dt.tz_localize(None))[0])
+
+
+def read_duration(duration: str | timedelta) -> int:
+    """In microseconds.
+
+    >>> read_duration("2 weeks") == read_duration("14d")
+    True
+    """
+    if not isinstance(duration, timedelta):
+        found = re.fullmatch(
+            r"(\d{1,5}(?:\.\d+)?) ?(h|hours?|d|days?|w|weeks?)", str(duration).strip().lower()
+        )
+        if not found:
+            raise InputError(
+                f"Give the labels' maturity as hours, days or weeks, such as 30d, not {duration!r}."
+            )
+        duration = timedelta(**{_UNITS[found[2][0]]: float(found[1])})
+    if duration < timedelta(0):
+        raise InputError(f"The labels' maturity cannot be negative: {duration}.")
+    return duration // timedelta(microseconds=1)
 
 
 def not_before(times: pd.Series, instants: pd.Series, clocks: pd.Series) -> pd.Series:

@@ -1,16 +1,18 @@
 """Labels that come in a table of their own. They join their rows by id, and by time where an id has several."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pape.base.arrays import Floats, Ints
+from pape.base.arrays import Ints
 from pape.base.names import quoted, truncated
+from pape.base.notices import NoticeKind
 from pape.errors import InputError
 from pape.tables.ids import long_ids, read_ids, refuse_rounded_ids
+from pape.tables.label_times import DAY, find_time_formats, read_label_times
 from pape.tables.outputs import read_labels, require_known_class
 from pape.tables.schema import Schema
 from pape.tables.sources import open_table
@@ -19,7 +21,12 @@ from pape.tables.times import ISO, find_date_format, find_timezone, microseconds
 
 NO_TIME = np.iinfo(np.int64).min
 """Where a time in microseconds is missing. It is NaT's number."""
-_DAY = 86_400_000_000
+JOINED_BY_ID = NoticeKind(
+    "joined_by_id",
+    "{count:,} labels have another time than their id's only row, and were joined by id alone. If that is when they "
+    "became known, put it in a column of its own, named by --label-time. If it is a later row's time, send that row.",
+    "note",
+)
 
 
 def read_label_table(
@@ -28,8 +35,12 @@ def read_label_table(
     new_classes: list[str] | None = None,
     date_format: str | None = None,
     timezone: str | None = None,
+    audited: Collection[str] = (),
 ) -> pd.DataFrame:
-    """`id`, its row's `time` if the table has one, and the coded `label`. There may be none yet."""
+    """`id`, its row's `time` if the table has one, and the coded `label`. There may be none yet.
+
+    If labels have times, `known_at` holds them. The `audited` ids need none.
+    """
     key = schema.roles.id
     label = schema.roles.label
     if not key:
@@ -38,22 +49,37 @@ def read_label_table(
     parts = [
         pd.DataFrame({"id": pd.array([], "string[pyarrow]"), "time": np.empty(0, int), "label": np.empty(0)})
     ]
+    parts = [parts[0].assign(known_at=NO_TIME)] if schema.roles.label_time else parts
     with suppress(NoRowsError):
         table = open_table(source, "labels", key, schema.decimal_mark)
-        timestamp = [name for name in [schema.roles.timestamp] if name and table.find(name)]
+        timestamp, label_time = (
+            [name] if name and table.find(name) else []
+            for name in (schema.roles.timestamp, schema.roles.label_time)
+        )
+        formats = find_time_formats(table, label_time, date_format)
         if timestamp and not date_format:
             with suppress(InputError):  # Most ids need no time. Those that do are reported.
                 date_format = find_date_format(table, *timestamp)
-        for batch in table.batches([key, label, *timestamp]) if table.columns else []:
+        for batch in table.batches([key, label, *timestamp, *label_time]) if table.columns else []:
             labels = read_labels(batch[label], table, schema.problem, new_classes)
-            if (known := ~np.isnan(labels)).any():
-                times = _instants(batch[timestamp[0]][known], date_format, timezone) if timestamp else NO_TIME
-                parts.append(
-                    pd.DataFrame(
-                        {"id": read_ids(batch[key][known], table), "time": times, "label": labels[known]}
-                    )
-                )
-    rows = pd.concat(parts).drop_duplicates()
+            if (batch := batch[known := ~np.isnan(labels)]).empty:
+                continue
+            times = _instants(batch[timestamp[0]], date_format, timezone) if timestamp else NO_TIME
+            part = pd.DataFrame({"id": read_ids(batch[key], table), "time": times, "label": labels[known]})
+            if schema.roles.label_time:
+                known_at = pd.Series(pd.NaT, batch.index, "datetime64[us]")
+                for name in label_time:
+                    known_at = read_label_times(batch[name], formats[name], table, timezone)
+                unasked = part["label"].mask(part["id"].isin(audited))
+                schema.require_label_times(unasked, known_at, batch[label], table)
+                part["known_at"] = microseconds(known_at)
+            parts.append(part)
+    rows = pd.concat(parts)
+    if schema.roles.label_time:  # A label that is listed twice was known at the first of its times.
+        rows = rows.sort_values(
+            "known_at", key=lambda times: times.replace(NO_TIME, -1 - NO_TIME), kind="stable"
+        )
+    rows = rows.drop_duplicates(["id", "time", "label"]).sort_index(kind="stable")
     if len(rows):
         require_known_class(rows["label"].min(), table, schema.problem, new_classes)
     if len(conflicting := rows[rows.duplicated(["id", "time"])]):
@@ -82,25 +108,35 @@ def _instants(column: pd.Series, date_format: str | None, timezone: str | None) 
     return microseconds(times.dt.tz_localize(None))
 
 
-def match_labels(labels: pd.DataFrame) -> Ints:
+def match_labels(labels: pd.DataFrame, times_are_exact: bool) -> Ints:
     """The instant of each label's row, or NO_TIME if it has none, or if it could be any of several.
 
     Beside its `time`, a label has: whether its id `has_row` at that time; the `first` and `last` instants of the
-    id's rows; and whether another label has the first one's time (`is_taken`). A time later than that of the id's
-    only row may say when the label came, so it joins by id alone.
+    id's rows; and whether another label has the first one's time (`is_taken`). Unless `times_are_exact`, one that
+    is later than that of the id's only row may say when the label came, so it joins by id alone.
     """
     time, first, last = (labels[name].to_numpy() for name in ("time", "first", "last"))
     is_only_row = (first == last) & (first != NO_TIME)
-    joins_by_id = is_only_row & ((time == NO_TIME) | ((time + _DAY > first) & (labels["is_taken"] == 0)))
+    may_be_arrival = (time + DAY > first) & (labels["is_taken"] == 0) & (not times_are_exact)
+    joins_by_id = is_only_row & ((time == NO_TIME) | may_be_arrival)
     return np.where(labels["has_row"], time, np.where(joins_by_id, first, NO_TIME))
 
 
-def labels_for(rows: pd.DataFrame, matched: pd.DataFrame) -> Floats:
-    """Each clean row's label among those that are `matched`, by id and `instant`; NaN where it has none."""
+def with_labels(rows: pd.DataFrame, matched: pd.DataFrame) -> pd.DataFrame:
+    """Clean rows, with the labels that are `matched` to them by id and `instant`, and those labels' times.
+
+    They overrule the rows' own, unless their `time` is another than their row's: that may be a later row's label.
+    """
     latest = matched.sort_values("time").drop_duplicates(["id", "instant"], keep="last")
+    latest = latest.assign(is_sure=(latest["time"] == NO_TIME) | (latest["time"] == latest["instant"]))
+    if "label_time" in rows:
+        latest["label_time"] = latest["known_at"].to_numpy(np.int64).view("datetime64[us]")
     keys = row_keys(rows).astype({"id": object})
-    return keys.merge(latest.astype({"id": object}), how="left", on=["id", "instant"])["label"].to_numpy(
-        float
+    given = keys.merge(latest.astype({"id": object}), how="left", on=["id", "instant"]).set_index(rows.index)
+    is_used = given["label"].notna() & (given["is_sure"].eq(True) | rows["label"].isna())
+    columns = rows.columns.intersection(["label", "label_time"])
+    return rows.assign(
+        **{name: rows[name].mask(is_used, given[name].astype(rows[name].dtype)) for name in columns}
     )
 
 
@@ -144,18 +180,19 @@ class LabelJoin:
         labels["last"] = self._last[self._codes]
         labels["first"] = np.minimum(self._first[self._codes], labels["last"])
         labels["is_taken"] = labels["has_row"].groupby(self._codes).transform("any")
-        labels["instant"] = match_labels(labels)
-        self._by_instant = labels[["id", "time", "instant", "label"]].sort_values("instant")
+        labels["instant"] = match_labels(labels, times_are_exact="known_at" in labels)
+        self._by_instant = labels.filter(["id", "time", "instant", "label", "known_at"]).sort_values(
+            "instant"
+        )
 
     def attach(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """A table's label overrules the row's own."""
         instants = row_keys(rows)["instant"]
         near = self._by_instant.iloc[
             slice(*self._by_instant["instant"].searchsorted([instants.min(), instants.max() + 1]))
         ]
-        given = labels_for(rows, near[near["id"].isin(rows["id"])])
-        self._replaced += int(np.sum(np.abs(given - rows["label"]) > 0))
-        return rows.assign(label=np.where(np.isnan(given), rows["label"], given))
+        joined = with_labels(rows, near[near["id"].isin(rows["id"])])
+        self._replaced += int(np.sum(np.abs(joined["label"] - rows["label"]) > 0))
+        return joined
 
     @property
     def unused(self) -> pd.DataFrame:
@@ -176,9 +213,7 @@ class LabelJoin:
         if by_id := int(
             ((labels["instant"] != NO_TIME) & (labels["time"] != NO_TIME) & ~labels["has_row"]).sum()
         ):
-            notes.append(
-                f"{by_id:,} labels have another time than their id's only row, and were joined by id alone."
-            )
+            notes.append(JOINED_BY_ID(count=by_id))
         if self._replaced:
             notes.append(
                 f"The labels table replaced {self._replaced:,} different labels that production's rows had."

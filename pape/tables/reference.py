@@ -11,11 +11,12 @@ from pape.errors import InputError
 from pape.tables import capacity
 from pape.tables.column_kinds import looks_like_predictions
 from pape.tables.features import Features, choose_features, find_date_formats
+from pape.tables.label_times import find_time_formats, read_arrival_columns
 from pape.tables.outputs import P, learn_problem, read_scores, refuse_missing
 from pape.tables.schema import Roles, Schema
 from pape.tables.sources import open_table
 from pape.tables.table import Table
-from pape.tables.times import find_date_format, find_timezone, read_times
+from pape.tables.times import find_timezone, read_times
 
 CELLS_IN_SAMPLE = 10_000_000
 
@@ -37,13 +38,14 @@ def read_reference(
     use_features: bool = True,
     date_format: str | None = None,
     timezone: str | None = None,
+    unreported_label: Any = None,
 ) -> CleanReference[P]:
     """`detect` is `pape.problems.detection.detect_problem`, with the user's settings."""
     table = open_table(source, "reference", roles.scores[0])
     roles = _resolve_columns(table, roles)
     zone = timezone and find_timezone(timezone)
     optional = [name for name in (roles.prediction, roles.segment, roles.timestamp) if name]
-    named = [roles.label, *roles.scores, *filter(table.find, optional)]
+    named = [roles.label, *roles.scores, *filter(table.find, optional), *roles.of_arrival.values()]
     others = (
         [name for name in table.columns if name != roles.id] if roles.features is None else roles.features
     )
@@ -64,6 +66,10 @@ def read_reference(
     names, categorical = (sorted(some, key=lambda name: (fold(name), name)) for some in features[:2])
     chosen = replace(roles, features=names, categorical=categorical)
     schema = Schema(chosen, problem, features.dates, decimal_mark=table.evident_decimal_mark)
+    if unreported_label is not None:
+        schema = replace(
+            schema, unreported=float(problem.read_labels([unreported_label], "unreported_label")[0])
+        )
     notes = [*features.notes, *_prediction_notes(schema, sample, table, named)]
     for name in optional:
         if name not in named:
@@ -73,16 +79,38 @@ def read_reference(
     del sample
     rows, times = _clean(batches, schema, table, date_format)
     problem.require_usable(schema.labels(rows))
-    if times is not None:
+    if roles.timestamp in times:
         try:
-            clocks = read_times(times, date_format or find_date_format(table, str(times.name)), table, zone)
-            rows = pd.concat([rows, clocks], axis=1).sort_values("instant", kind="stable", ignore_index=True)
+            rows = _in_time_order(rows, times, schema, table, date_format, zone)
         except InputError as error:
+            if roles.of_arrival:
+                raise
             notes.append(f"The reference's rows are taken in the order given, not by time. {error}")
     return CleanReference(schema, rows, notes, table.name)
 
 
 _NO_FEATURES = Features([], [], [], ["Features: none, since this method uses the scores alone."])
+
+
+def _in_time_order(
+    rows: pd.DataFrame,
+    times: pd.DataFrame,
+    schema: Schema[P],
+    table: Table,
+    date_format: str | None,
+    zone: Any,
+) -> pd.DataFrame:
+    """With their clean columns of times."""
+    roles = schema.roles
+    timestamp = str(roles.timestamp)
+    formats = find_time_formats(table, [timestamp, *roles.of_arrival.values()], date_format)
+    clocks = read_times(times[timestamp], formats[timestamp], table, zone)
+    arrivals = read_arrival_columns(times, roles.of_arrival, formats, clocks, table, zone)
+    if roles.label_time:
+        schema.require_label_times(rows["label"], arrivals["label_time"], times[roles.label], table)
+    return pd.concat([rows, clocks, arrivals], axis=1).sort_values(
+        "instant", kind="stable", ignore_index=True
+    )
 
 
 def _resolve_columns(table: Table, roles: Roles) -> Roles:
@@ -99,8 +127,18 @@ def _resolve_columns(table: Table, roles: Roles) -> Roles:
         segment,
         None if roles.features is None else list(map(table.require, roles.features)),
         list(map(table.require, roles.categorical)),
+        **{role: table.require(name) for role, name in roles.of_arrival.items()},
     )
-    if found.label in [*found.scores, found.prediction, key, segment, timestamp, *(found.features or [])]:
+    if found.of_arrival and not timestamp:
+        raise InputError(
+            "Label times and due times need each row's own time too. Give --timestamp (timestamp=)."
+        )
+    if found.of_arrival and found.label_time in [table.require(str(timestamp)), *(found.features or [])]:
+        raise InputError(
+            f"Column {found.label_time!r} has the label times, so it cannot be the timestamp or a feature."
+        )
+    others = [found.prediction, key, segment, timestamp, *found.of_arrival.values()]
+    if found.label in [*found.scores, *others, *(found.features or [])]:
         raise InputError(
             f"Column {found.label!r} is the label, so it cannot also be the score, a feature or the like."
         )
@@ -134,18 +172,18 @@ def _features(sample: pd.DataFrame, table: Table, roles: Roles, named: Sequence[
 
 def _clean(
     batches: Iterator[pd.DataFrame], schema: Schema[P], table: Table, date_format: str | None
-) -> tuple[pd.DataFrame, pd.Series | None]:
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The clean rows, and their times as written. A second reading of a database may come in another order."""
     formats = find_date_formats(table, schema.dates, date_format)
     roles = schema.roles
     rows = []
     times = []
+    kept = [roles.timestamp, *roles.of_arrival.values(), *([roles.label] if roles.label_time else [])]
     for batch in batches:
         rows.append(schema.clean(batch, table, formats, schema.segment_names))
         refuse_missing(batch[roles.label], rows[-1]["label"].isna().to_numpy(), table, "label")
-        if roles.timestamp in batch:
-            times.append(batch[roles.timestamp].copy())
-    return pd.concat(rows), pd.concat(times) if times else None
+        times.append(batch[batch.columns.intersection(kept)].copy())
+    return pd.concat(rows), pd.concat(times)
 
 
 def _prediction_notes(

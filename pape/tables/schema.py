@@ -14,6 +14,7 @@ from pape.tables import capacity
 from pape.tables.column_kinds import is_nested
 from pape.tables.features import find_date_formats, read_features
 from pape.tables.ids import read_ids
+from pape.tables.label_times import find_time_formats, read_arrival_columns, refuse_untimed
 from pape.tables.outputs import P, read_labels, read_predictions, read_scores, require_known_class
 from pape.tables.table import Table
 from pape.tables.times import find_date_format, lacks_zone, read_times, require_one_zone
@@ -34,6 +35,13 @@ class Roles:
     segment: str | None = None
     features: Sequence[str] | None = None
     categorical: Sequence[str] = ()
+    label_time: str | None = None
+    due: str | None = None
+
+    @property
+    def of_arrival(self) -> dict[str, str]:
+        """Those of the last two that are given, by role."""
+        return {role: name for role, name in [("label_time", self.label_time), ("due", self.due)] if name}
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,8 @@ class Schema(Generic[P]):
 
     - `score`, or `score0`, `score1`... for the classes; `prediction`; `label`, which is NaN where unknown. All coded.
     - `x0`, `x1`... for the features.
-    - If asked for: `segment`, `id`, `time` and `instant` (see `read_times`), and `extra:NAME`.
+    - If asked for: `segment`, `id`, `time` and `instant` (see `read_times`), `label_time` and `due` (in UTC), and
+      `extra:NAME`.
     """
 
     roles: Roles
@@ -55,6 +64,8 @@ class Schema(Generic[P]):
     """The spelling shown for each segment's level."""
     decimal_mark: str | None = None
     """The reference's, if it showed one. It helps to read a file whose own numbers show none."""
+    unreported: float | None = None
+    """The coded label of a mature row that has none. It alone needs no label time."""
 
     @property
     def features(self) -> Sequence[str]:
@@ -82,13 +93,20 @@ class Schema(Generic[P]):
     def to_json(self) -> dict[str, Any]:
         """All but the problem."""
         stored = {"roles": asdict(self.roles), "dates": list(self.dates), "segment_names": self.segment_names}
-        return stored | {"decimal_mark": self.decimal_mark}
+        return stored | {"decimal_mark": self.decimal_mark, "unreported": self.unreported}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any], problem: P) -> Self:
         roles = Roles(**stored["roles"] | {"scores": tuple(stored["roles"]["scores"])})
         names = {level(key): name for key, name in stored["segment_names"].items()}
-        return cls(roles, problem, stored.get("dates", ()), names, stored.get("decimal_mark"))
+        return cls(
+            roles,
+            problem,
+            stored.get("dates", ()),
+            names,
+            stored.get("decimal_mark"),
+            stored.get("unreported"),
+        )
 
     def read_production(
         self,
@@ -106,15 +124,18 @@ class Schema(Generic[P]):
         """
         roles = self.roles
         self._require_features(table)
-        label, key = (name if name and table.find(name) else None for name in (roles.label, roles.id))
-        others = [roles.prediction, label, key, roles.segment, roles.timestamp]
+        label, key, label_time = (
+            name if name and table.find(name) else None for name in (roles.label, roles.id, roles.label_time)
+        )
+        others = [roles.prediction, label, key, roles.segment, roles.timestamp, label_time, roles.due]
         columns = [*roles.scores, *filter(None, others), *self.features, *keep]
         formats = find_date_formats(table, self.dates, date_format)
+        arrival_formats = find_time_formats(table, filter(None, [label_time, roles.due]), date_format)
         if roles.timestamp:
             date_format = date_format or find_date_format(table, roles.timestamp)
         segment_names = dict(self.segment_names)
         new_classes = [] if new_classes is None else new_classes
-        optional = {*keep, *filter(None, [label])}.difference(roles.scores, self.features)
+        optional = {*keep, *filter(None, [label, label_time])}.difference(roles.scores, self.features)
         zones: dict[str, str] = {}
         lowest_label = np.nan
         for batch in table.batches(columns, optional):
@@ -129,7 +150,13 @@ class Schema(Generic[P]):
                 times = batch[roles.timestamp]
                 if not timezone:
                     require_one_zone(times, table, zones)
-                extras |= read_times(times, date_format, table, timezone)
+                clocks = read_times(times, date_format, table, timezone)
+                extras |= clocks
+                extras |= read_arrival_columns(
+                    batch, roles.of_arrival, arrival_formats, clocks, table, timezone
+                )
+                if label and roles.label_time:
+                    self.require_label_times(rows["label"], extras["label_time"], batch[label], table)
                 if timezone and notes is not None and batch.index[0] == 0 and lacks_zone(times, date_format):
                     notes.append(
                         f"The times in {times.name!r} have no zone, so they are taken as local to {timezone}."
@@ -158,6 +185,10 @@ class Schema(Generic[P]):
         features = read_features(batch, table, self.features, set(roles.categorical), date_formats)
         features.columns = [f"x{index}" for index in range(len(self.features))]
         return pd.concat([pd.DataFrame(rows, index=batch.index), features], axis=1)
+
+    def require_label_times(self, labels: Any, times: Any, written: pd.Series, table: Table) -> None:
+        is_untimed = pd.notna(labels) & pd.isna(times) & (labels != self.unreported)
+        refuse_untimed(np.asarray(is_untimed), written, table, str(self.roles.label_time))
 
     def _require_features(self, table: Table) -> None:
         if missing := [name for name in self.features if not table.find(name)]:

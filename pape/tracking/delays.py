@@ -69,7 +69,7 @@ class Clock:
             return ages
         horizons = _horizons(timing)
         overdue = 1 + (ages - horizons) / self._usual_horizon
-        return np.round(np.where(ages < horizons, ages / horizons.clip(_INSTANT), overdue), _DECIMALS)
+        return np.where(ages < horizons, ages / horizons.clip(_INSTANT), overdue).round(_DECIMALS)
 
     def is_waiting(self, timing: Timing, known: Bools, as_of: float) -> Bools:
         """The rows whose labels may yet come."""

@@ -11,8 +11,6 @@ import numpy as np
 from pape.base.arrays import Floats
 from pape.errors import InputError
 
-_FAST_PROCESS_SD = 0.1  # By judgement: it leaves the two largest default SDs above it.
-
 
 @dataclass(frozen=True, kw_only=True)
 class DriftPrior:
@@ -42,8 +40,8 @@ class DriftPrior:
         calm history cannot hide a new drift. This is fixed share (Herbster and Warmuth, 1998).
     covariate_switching_rate : float, default=0.03
         The most that is added to that rate in a chunk whose features have shifted.
-    labelled_switching_rate : float, default=0.003
-        The share that a chunk with labels also hands to the filters with a process SD above 0.1.
+    labelled_switching_rate : float, default=0.02
+        What is added to that rate in a chunk with labels, which can win the weight back if nothing drifts.
     jump_probability : float, default=0.03
         The probability that the level jumps between the reference and production.
     classification_jump_sd : float, default=1.0
@@ -64,7 +62,7 @@ class DriftPrior:
     transient_weights: tuple[float, ...] = (0.5, 0.2, 0.15, 0.1, 0.05)
     switching_rate: float = 0.003
     covariate_switching_rate: float = 0.03
-    labelled_switching_rate: float = 0.003
+    labelled_switching_rate: float = 0.02
     jump_probability: float = 0.03
     classification_jump_sd: float = 1.0
     regression_jump_sd: float = 0.4
@@ -98,12 +96,9 @@ class DriftPrior:
     def switching_shares(self, covariate_shift: float, is_labelled: bool) -> Floats:
         """The share of all weight that a chunk hands to each filter."""
         rate = self.switching_rate + self.covariate_switching_rate * covariate_shift
-        fast_rate = self.labelled_switching_rate if is_labelled else 0
-        return rate * self._weights_above(0) + fast_rate * self._weights_above(_FAST_PROCESS_SD)
-
-    def _weights_above(self, process_sd: float) -> Floats:
-        weights = self.filter_weights * (self.process_variances > process_sd**2)
-        return weights / (weights.sum() or 1)
+        rate += self.labelled_switching_rate * is_labelled
+        drifting = self.filter_weights * (self.process_variances > 0)
+        return rate * drifting / (drifting.sum() or 1)
 
 
 def _read_number(name: str, value: Any) -> float:

@@ -11,7 +11,7 @@ from pape.metrics.rows import every_class
 from pape.problems.problem import Problem
 from pape.shift.label_coverage import LabelCoverage
 from pape.tracking.checkpoints import Checkpoint, Evidence
-from pape.tracking.delays import COMPLETE, Cohort, Delays, Hazards, refuse_young_reference, rows_by_group
+from pape.tracking.delays import COMPLETE, Cohort, Delays, Hazards, rows_by_group
 from pape.tracking.filter_bank import Nuisance, Regime
 from pape.tracking.observation_models import DelayedLabels, FairLabels
 from pape.tracking.observer import Labelled, Observed, Observer
@@ -50,7 +50,6 @@ class Nowcaster(Observer):
         super().__init__(problem, tilt, coverage)
         label_free, labels, timing, _ = reference
         assert timing is not None
-        refuse_young_reference(timing, labels)
         self._delays = Delays(label_free.rows, timing, labels.astype(int), len(problem.classes))
         self._dispersion = _dispersion(self._terms(reference, reference.known), label_free.expected)
         self.life_table = self._delays.reference_table
@@ -70,7 +69,8 @@ class Nowcaster(Observer):
         cohort = self._cohort(chunk)
         hazards = self._delays.hazards(before.life_table, cohort, chunk.as_of)
         completeness = -np.expm1(-hazards.so_far)
-        missed, region = self._find_region(chunk, before, completeness)
+        # Rows that come in groups also wait in groups. The square was set on the city hotel.
+        missed, region = self._find_region(chunk, before, completeness, self._dispersion**2)
         can_come = ~region.rows if region else np.ones(len(chunk.labels), dtype=bool)
         hazards.so_far[~can_come] = 0  # Their silence says nothing.
         delayed = self._delayed_model(chunk, hazards)

@@ -79,9 +79,9 @@ class Observer:
         return FairLabels(self._tilt, chunk.label_free, rows, terms, np.eye(self._tilt.size, self.size))
 
     def _find_region(
-        self, chunk: Labelled, before: Checkpoint, completeness: Floats | float
+        self, chunk: Labelled, before: Checkpoint, completeness: Floats | float, dispersion: float = 1.0
     ) -> tuple[Floats, Region | None]:
         rows, expected = chunk.label_free.rows, chunk.label_free.expected
         terms = self._terms(chunk, chunk.known)
-        missed = self._coverage.missed(rows, chunk.known, terms, expected, completeness)
+        missed = self._coverage.missed(rows, chunk.known, terms, expected, completeness) / dispersion
         return missed, self._coverage.region(rows, add_missed(before.missed_labels, missed))

@@ -25,6 +25,7 @@ from pape.tracking import kalman
 from pape.tracking.audits import select_rows
 from pape.tracking.budgets import read_widths, smallest_budget
 from pape.tracking.checkpoints import Checkpoint, Evidence, flatten, unflatten
+from pape.tracking.delays import refuse_young_reference
 from pape.tracking.detector import LabelResidual, detect_shifts, only_one_class_arrived
 from pape.tracking.drift_prior import DriftPrior
 from pape.tracking.filter_bank import FilterBank
@@ -92,6 +93,7 @@ class Tracker(CheckpointedEstimator):
 
     needs: ClassVar[Needs] = Needs(features=True, labels=True, time_order=True, effort=3)
     chooses = True
+    nowcasts = True
     smoothing_lag = 8  # By judgement. A history estimates this many chunks again when a label arrives.
     checkpoint_version = 2
     # Set on the tuning streams. It is above other methods' since the model error counts drift, which all have.
@@ -127,6 +129,8 @@ class Tracker(CheckpointedEstimator):
 
     def _reference_timing(self, reference: Reference) -> Timing | None:
         timing = self._times.reference if self._times else None
+        if timing and self.problem_.classes and (is_reported := ~np.isnan(timing.label_time)).any():
+            refuse_young_reference(timing.take(is_reported), reference.labels[is_reported])
         self._unreported = None
         if self.unreported_label is not None:
             if timing is None or timing.due is None:
@@ -233,7 +237,8 @@ class Tracker(CheckpointedEstimator):
     def _residual(self, chunk: int, metric: Metric) -> LabelResidual:
         label_free, labels, *_ = self._labelled_so_far(chunk)
         fair = self._observe(chunk).fair
-        if not fair.any() or only_one_class_arrived(self.reference_.labels, np.where(fair, labels, np.nan)):
+        is_one_sided = only_one_class_arrived(self.reference_.labels, np.where(fair, labels, np.nan))
+        if not fair.any() or (self.problem_.classes and is_one_sided):
             return LabelResidual()
         terms = self.problem_.terms(label_free.rows.take(fair), labels[fair])
         return LabelResidual.of(metric, label_free, np.flatnonzero(fair), terms)

@@ -88,11 +88,11 @@ def test_without_switching_the_weights_are_the_prior_times_the_marginal_likeliho
 @pytest.mark.parametrize("chunk", [0, 2, 4])
 def test_with_switching_the_weights_follow_the_fixed_share_recursion(chunk):
     data = Measurements(seed=chunk)
-    drifting, fast = (np.append(WEIGHTS * (SDS[:, 0] > sd), 0 * WEIGHTS) for sd in (0, 0.1))
+    drifting = np.append(WEIGHTS * (SDS[:, 0] > 0), 0 * WEIGHTS)
     weights, so_far = first_weights(), 0
     for count, observation in enumerate(data.observations, 1):
-        rate = 0.003 + 0.03 * observation.covariate_shift
-        weights = (1 - rate - 0.003) * weights + rate * drifting / drifting.sum() + 0.003 * fast / fast.sum()
+        rate = 0.003 + 0.02 + 0.03 * observation.covariate_shift
+        weights = (1 - rate) * weights + rate * drifting / drifting.sum()
         marginal = data.log_marginal_likelihoods(count)
         weights, so_far = softmax(np.log(weights) + marginal - so_far), marginal
     np.testing.assert_allclose(data.smoothed(PRIOR, chunk).weights, weights, rtol=1e-7)
@@ -110,6 +110,8 @@ def test_several_time_updates_at_once_equal_one_after_another(steps):
 def test_a_nuisance_parameter_learns_its_own_regime_and_leaves_the_tilt_calm():
     bank = FilterBank(PRIOR, 2, JUMP_SD, Nuisance(np.zeros(1), [Regime(0.9), Regime(0.1, transient_sd=0.5)]))
     measurements = np.random.default_rng(0).normal(0, [0.03, 0.5], (12, 2))
-    state = kalman.initial_state(bank, [QuadraticLogLikelihood(1000 * z, 1000 * np.eye(2)) for z in measurements])
+    state = kalman.initial_state(
+        bank, [QuadraticLogLikelihood(1000 * z, 1000 * np.eye(2)) for z in measurements]
+    )
     assert state.weights.reshape(-1, 2).sum(axis=0)[1] > 0.99
     assert state.weights.reshape(2, len(PRIOR.process_sds), -1).sum(axis=(0, 2))[0] > 0.7

@@ -1,4 +1,4 @@
-"""`History`: the commands `init`, `update`, `choose`, `explain` and `report`, in Python."""
+"""`History`: the commands `init`, `update`, `choose`, `explain`, `report` and `remove`, in Python."""
 
 import hashlib
 import os
@@ -18,13 +18,14 @@ from pape.base.names import fold, quoted, suggestion
 from pape.base.notices import Notice
 from pape.errors import InputError
 from pape.estimators.base import CheckpointedEstimator
+from pape.monitoring.arrivals import AS_OF_UNUSED
 from pape.monitoring.checks import MISSING_PERIODS, NEW_CLASSES
 from pape.monitoring.chunk_result import ChunkResult
 from pape.monitoring.estimates import Estimates
 from pape.monitoring.explanation import Explanation
 from pape.monitoring.history.alerts import pop_unnotified
-from pape.monitoring.history.audit import choose_rows
-from pape.monitoring.history.clock import read_duration
+from pape.monitoring.history.audit import choose_rows, read_among
+from pape.monitoring.history.clock import move_clock
 from pape.monitoring.history.explaining import explain_chunks
 from pape.monitoring.history.new_labels import NewLabels, match_waiting_labels, standing_faults
 from pape.monitoring.history.new_rows import NewRows, unused_in_reference
@@ -36,6 +37,8 @@ from pape.monitoring.output.export import write_outputs
 from pape.monitoring.reference import FittedReference
 from pape.monitoring.summary import Summary
 from pape.monitoring.tabulation import tabulate
+from pape.tables.addresses import local_path
+from pape.tables.label_times import read_as_of, read_duration
 from pape.tables.labels import row_keys
 from pape.tables.sources import files_of
 from pape.tracking.chunks import PERIODS, Chunking
@@ -71,7 +74,7 @@ class History:
     """
 
     def __init__(self, path: str | os.PathLike) -> None:
-        self.path = Path(path).expanduser()
+        self.path = local_path(path)
         with transaction(self.path) as store:
             if (period := store.setting("period")) not in PERIODS:
                 raise InputError(
@@ -97,17 +100,23 @@ class History:
     ) -> Self:
         """`period` is "hour", "day", "week", "month", "quarter" or "year". Other settings are `Monitor`'s.
 
-        With `labels_mature_after`, such as "30d", a label counts only once its row is that much older than the
-        newest row, or if `choose` named it.
+        With `labels_mature_after`, such as "30d", a label counts only once its row is that old, or if `choose` named
+        it. With `label_time`, and `due` if there is one, the tracker uses every label as soon as it comes.
         """
-        folder = Path(path).expanduser()
+        folder = local_path(path)
         maturity = read_duration(labels_mature_after or timedelta(0))
         if not (id and timestamp and Chunking(period=period).period):
             raise InputError("A history needs --id, --timestamp and --period (id=, timestamp=, period=).")
         require_writable(folder, folder=True)
         if (folder / MONITOR).exists() and not (folder / DATABASE).exists():
             raise InputError(f"A history in {folder} would overwrite its {MONITOR}. Name another folder.")
-        monitor = Monitor(label, score, id=id, timestamp=timestamp, method=method, **settings).fit(reference)
+        settings |= {
+            "id": id,
+            "timestamp": timestamp,
+            "method": method,
+            "labels_mature_after": labels_mature_after,
+        }
+        monitor = Monitor(label, score, **settings).fit(reference)
         fitted = monitor.fitted_reference()
         if fitted.needs.labels and not isinstance(fitted.method.estimator.method, CheckpointedEstimator):
             raise InputError(
@@ -117,6 +126,7 @@ class History:
         folder.mkdir(parents=True, exist_ok=True)
         with transaction(folder, create=True) as store:
             store.set(period=fold(period), maturity=maturity, date_format=monitor.date_format)
+            store.set(has_label_times=bool(monitor.label_time))
             store.write_rows(REFERENCE, unused)
             monitor.save(folder / MONITOR)
             with (folder / MONITOR).open("rb+") as saved:
@@ -136,15 +146,18 @@ class History:
         *,
         labels_mature_after: str | timedelta | None = None,
         date_format: str | None = None,
+        as_of: Any = None,
         output: Paths = (),
     ) -> Update:
         """Add scored rows, a table of ids and labels, or both, and estimate whatever they change.
 
         It happens whole or not at all. `labels_mature_after` and `date_format` replace the history's own.
+        `as_of` says that every label known by that time has been given. By default it is the latest label time or,
+        without those, the newest row's time.
         `output` is written as by `report`, and also names the new alerts and faults.
         """
         options: dict[str, Any] = {"labels_mature_after": labels_mature_after, "date_format": date_format}
-        with self.updating(rows, labels, output=output, **options) as update:
+        with self.updating(rows, labels, as_of=as_of, output=output, **options) as update:
             return update
 
     @contextmanager
@@ -155,6 +168,7 @@ class History:
         *,
         labels_mature_after: str | timedelta | None = None,
         date_format: str | None = None,
+        as_of: Any = None,
         output: Paths = (),
     ) -> Iterator[Update]:
         """As `update`, for a `with` block that passes on the new alerts and faults.
@@ -162,12 +176,27 @@ class History:
         The rows and labels are kept in any case. If the block fails, the next update announces them again. Until it
         ends, the history is locked, so read `update.estimates` in it, and not the history.
         """
+        for path in _listed(output):
+            local_path(path)
         with transaction(self.path, write=True) as store:
             if labels_mature_after is not None and store.set(maturity=read_duration(labels_mature_after)):
+                if self._monitor.unreported_label is not None:
+                    raise InputError(
+                        "The maturity says when a label counts as unreported, so it is fixed at init."
+                    )
                 store.mark_all_stale()
+            self._reference.maturity = store.setting("maturity") or 0
+            if as_of is not None and not (self._monitor.schema_.roles.of_arrival or self._reference.maturity):
+                raise InputError(AS_OF_UNUSED)
             if date_format:
                 store.set(date_format=date_format)
             added, newest = self._add(store, rows, labels)
+            move_clock(store, None if as_of is None else read_as_of(as_of, self._monitor.timezone))
+            # Kept until its alerts are told, so that a rerun after a kill judges their age as this update would.
+            newest = newest or (
+                store.setting("untold_rows_until") and pd.Timestamp(store.setting("untold_rows_until"))
+            )
+            store.set(untold_rows_until=newest and newest.isoformat())
             if self._digest is None:
                 store.results().keep_monitor_digest(_sha256(self.path / MONITOR))
             if store.now() is None:
@@ -181,21 +210,29 @@ class History:
             health = estimates.summary.health(estimates)
             new_alerts, announced = pop_unnotified(store.results(), health, chunks, newest)
             faults = store.pop_unnotified_faults()
+            store.set(untold_rows_until=None)
             estimates.summary = _with_news(estimates.summary, faults, announced)
             _write(store, estimates, output)
             yield Update(*added, periods, new_alerts, faults, estimates, health.cannot_tell_now)
 
-    def choose(self, budget: int, period: Any = None) -> pd.DataFrame:
+    def choose(
+        self, budget: int | None = None, period: Any = None, *, width: Any = None, among: Any = None
+    ) -> pd.DataFrame:
         """The ids of at most `budget` unlabelled rows of `period`, the latest by default, that are worth labelling.
 
-        Where an id has several rows, they come with their times.
+        In place of a budget, `width` asks for as many as would narrow each interval to that; it may be given by
+        metric. `among` is a list or a table of the ids that can be labelled. Where an id has several rows, they
+        come with their times.
         """
-        if not isinstance(budget, Integral) or budget < 1:
+        if budget is not None and width is not None:
+            raise InputError("Give a budget or a width, not both.")
+        if width is None and (not isinstance(budget, Integral) or budget < 1):
             raise InputError(f"The budget must be a whole number of at least 1, not {budget!r}.")
+        among = None if among is None else read_among(among, str(self._monitor.id))
         with self._current(write=True) as store:
             chunks = store.chunks()
             chosen = find_chunks(chunks, self._chunking, _listed(period) or [chunks[-1].name])
-            rows = choose_rows(store, self._reference, chosen, int(budget))
+            rows = choose_rows(store, self._reference, chosen, budget, width, among)
             ids = rows["id"].astype(str)
             needs_times = len(store.recurring_ids(row_keys(rows))) or store.setting("ids_recur")
             if store.results().stale_chunks():
@@ -233,14 +270,35 @@ class History:
 
     def report(self, output: Paths = ()) -> Estimates:
         """Every period's present estimates, in the columns of `Monitor.estimate`, also written to any `output`."""
-        with self._current() as store:
+        with self._stored() as store:
             estimates, _ = self._read(store)
             _write(store, estimates, output)
         return estimates
 
+    def remove(self, period: Any) -> int:
+        """Take back the rows of `period`, or of a list of them, as when a file had a wrong date. Return their count.
+
+        Their labels wait for the mended rows.
+        """
+        with self._current(write=True) as store:
+            chunks = find_chunks(store.chunks(), self._chunking, _listed(period))
+            store.set(
+                ids_recur=store.setting("ids_recur") and store.ids_still_recur([one.number for one in chunks])
+            )
+            for chunk in chunks:
+                store.remove_rows(chunk.number)
+            match_waiting_labels(store)
+            store.set(labels_checksum=store.labels_checksum())
+            move_clock(store, None)
+            if store.now() is None:
+                store.drop_empty_chunks()
+            else:
+                self._revise(store)
+        return sum(chunk.size for chunk in chunks)
+
     def revisions(self) -> pd.DataFrame:
         """Every estimate that was ever made of each period, and when."""
-        with self._current() as store:
+        with self._stored() as store:
             revisions = store.results().revisions()
         return revisions if any(revisions["segment"]) else revisions.drop(columns="segment")
 
@@ -264,15 +322,21 @@ class History:
         return self._monitor.fitted_reference()
 
     @contextmanager
-    def _current(self, write: bool = False) -> Iterator[Store]:
-        """What another release stored for the tracker is first made again."""
-        with transaction(self.path) as store:
-            is_outdated = store.now() is not None and has_outdated_checkpoints(store, self._reference)
-        with transaction(self.path, write=write or is_outdated) as store:
-            if is_outdated:
-                self._revise(store)
+    def _stored(self, write: bool = False) -> Iterator[Store]:
+        with transaction(self.path, write=write) as store:
             if store.now() is None:
                 raise InputError(f"{self.path} has no rows yet. Add them with pape update (History.update).")
+            self._reference.maturity = store.setting("maturity") or 0
+            yield store
+
+    @contextmanager
+    def _current(self, write: bool = False) -> Iterator[Store]:
+        """For running the method. What another release stored for the tracker is first made again."""
+        with self._stored() as store:
+            is_outdated = has_outdated_checkpoints(store, self._reference)
+        with self._stored(write or (is_outdated and os.access(self.path, os.W_OK))) as store:
+            if is_outdated:
+                self._revise(store)
             yield store
 
     def _add(self, store: Store, rows: Any, labels: Any) -> tuple[tuple[int, int], pd.Timestamp | None]:
@@ -324,7 +388,7 @@ def _with_news(summary: Summary, faults: list[Notice], announced: set[int]) -> S
 
 def _write(store: Store, estimates: Estimates, output: Paths) -> None:
     """The page also shows what was estimated of each period when it was first complete."""
-    if paths := [Path(path).expanduser() for path in _listed(output)]:
+    if paths := list(map(local_path, _listed(output))):
         keys = [key for key in ("segment", "period", "metric") if key in estimates]
         revisions = store.results().revisions()
         first = revisions[~revisions["filling"]].drop_duplicates(keys).set_index(keys)

@@ -1,38 +1,67 @@
 """Choosing the rows worth labelling, and remembering that their labels are a fair sample."""
 
+from collections.abc import Collection
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from pape.base.arrays import Bools
+from pape.errors import InputError
 from pape.monitoring.history.chunks import ResumedChunk
 from pape.monitoring.history.store import Store, StoredChunk
 from pape.monitoring.reference import FittedReference
+from pape.tables.ids import read_ids
 from pape.tables.labels import row_keys
+from pape.tables.sources import open_table
+
+
+def read_among(among: Any, key: str) -> set[str]:
+    """The ids in a table's id column, or in a list."""
+    is_list = isinstance(among, list | tuple | set | np.ndarray | pd.Series | pd.Index)
+    table = open_table(pd.DataFrame({key: list(among)}) if is_list else among, "among", key)
+    return {name for batch in table.batches([key]) for name in read_ids(batch[key], table)}
 
 
 def choose_rows(
-    store: Store, reference: FittedReference, chunks: list[StoredChunk], budget: int
+    store: Store,
+    reference: FittedReference,
+    chunks: list[StoredChunk],
+    budget: int | None,
+    width: Any,
+    among: Collection[str] | None,
 ) -> pd.DataFrame:
-    """Their `id`, `time` and `instant`. Chunks share the budget by their unlabelled rows."""
-    unlabelled = np.array([0, *(chunk.size - chunk.labelled for chunk in chunks)]).cumsum()
-    shares = np.diff(unlabelled * min(budget, unlabelled[-1]) // max(unlabelled[-1], 1))
-    columns = ["id", "time", "instant"]
-    parts = [
-        _choose(ResumedChunk(store, reference, chunk), share, reference.random_state)[columns]
-        for chunk, share in zip(chunks, shares.tolist(), strict=True)
-        if share
+    """Their `id`, `time` and `instant`. Chunks share a budget by their candidates; each must reach a width."""
+    resumed = [ResumedChunk(store, reference, chunk) for chunk in chunks]
+    is_listed = [one.rows["id"].isin(among).to_numpy() if among is not None else True for one in resumed]
+    if not any(map(np.any, is_listed)):
+        raise InputError("No row of that period has any of the ids in --among (among=).")
+    candidates = [
+        one.rows["label"].isna().to_numpy() & listed for one, listed in zip(resumed, is_listed, strict=True)
     ]
-    chosen = pd.concat(parts or [store.read_rows(chunks[0].number, columns)[:0]], ignore_index=True)
+    if budget is None:
+        shares = [_needed(one, width, own) for one, own in zip(resumed, candidates, strict=True)]
+    else:
+        counts = np.cumsum([0, *map(np.sum, candidates)])
+        shares = np.diff(counts * min(budget, counts[-1]) // max(counts[-1], 1)).tolist()
+    parts = [_choose(*each, reference.random_state) for each in zip(resumed, shares, candidates, strict=True)]
+    chosen = pd.concat(parts, ignore_index=True)[["id", "time", "instant"]]
     store.write_audited(row_keys(chosen), answered=False)
     return chosen
 
 
-def _choose(resumed: ResumedChunk, budget: int, seed: int) -> pd.DataFrame:
+def _needed(resumed: ResumedChunk, width: Any, candidates: Bools) -> int:
+    if not resumed.tracker:
+        raise InputError("Only the tracker's intervals narrow with labels. Give a budget.")
+    if (needed := resumed.tracker.labels_needed(resumed.number, width, among=candidates)) is None:
+        raise InputError("No interval can be that narrow, even if all the rows that can be labelled are.")
+    return needed
+
+
+def _choose(resumed: ResumedChunk, budget: int, candidates: Bools, seed: int) -> pd.DataFrame:
     """A label-free method has no view, so its rows are drawn at random."""
     rows = resumed.rows
     if resumed.tracker:
-        # The tracker may name rows whose labels it was not given, as a biased sample.
-        set_aside = int(rows["label"].count() - np.isfinite(resumed.chunk.labels).sum())
-        chosen = rows.iloc[resumed.tracker.choose(resumed.number, min(len(rows), budget + set_aside))]
-    else:
-        chosen = rows.iloc[np.random.default_rng([seed, len(rows)]).permutation(len(rows))]
-    return chosen[chosen["label"].isna()][:budget]
+        return rows.iloc[resumed.tracker.choose(resumed.number, budget, among=candidates)]
+    order = np.random.default_rng([seed, len(rows)]).permutation(len(rows))
+    return rows.iloc[order[candidates[order]][:budget]]

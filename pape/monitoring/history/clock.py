@@ -1,35 +1,32 @@
-"""Time as the rows tell it. The wall clock plays no part, so the same rows always give the same history."""
-
-import re
-from datetime import timedelta
+"""Time as the rows and labels tell it. The wall clock plays no part, so the same data give the same history."""
 
 import pandas as pd
 
-from pape.errors import InputError
+from pape.monitoring.arrivals import latest_of
+from pape.monitoring.history.store import Store
 from pape.tracking.chunks import Chunking
 
 _DAY = pd.Timedelta(days=1)
-_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 
 
-def read_duration(duration: str | timedelta) -> int:
-    """In microseconds.
+def move_clock(store: Store, as_of: int | None) -> None:
+    """To `as_of`, or else to the latest time that the data show.
 
-    >>> read_duration("2 weeks") == read_duration("14d")
-    True
+    An earlier `as_of` than the last, as from a rerun, goes back no further than the data. So a mistyped one can be
+    taken back.
     """
-    if not isinstance(duration, timedelta):
-        found = re.fullmatch(
-            r"(\d{1,5}(?:\.\d+)?) ?(h|hours?|d|days?|w|weeks?)", str(duration).strip().lower()
-        )
-        if not found:
-            raise InputError(
-                f"Give the labels' maturity as hours, days or weeks, such as 30d, not {duration!r}."
-            )
-        duration = timedelta(**{_UNITS[found[2][0]]: float(found[1])})
-    if duration < timedelta(0):
-        raise InputError(f"The labels' maturity cannot be negative: {duration}.")
-    return duration // timedelta(microseconds=1)
+    if store.setting("has_label_times"):
+        shown = latest_of([store.newest_label_time(), store.setting("newest_own_label")])
+    else:
+        shown = store.now()
+    given = store.setting("given_as_of")
+    if as_of is not None:
+        given = latest_of([as_of, min(given, shown) if given and shown else None])
+    now = given if as_of is not None else latest_of([given, shown])
+    before = store.as_of()
+    if before is not None and (now is None or now < before):
+        store.mark_all_stale()
+    store.set(given_as_of=given, as_of=now)
 
 
 def reaches_its_end(times: pd.Series, chunking: Chunking) -> bool:

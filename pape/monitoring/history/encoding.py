@@ -29,10 +29,10 @@ def digests(rows: pd.DataFrame, precision: type = np.float32) -> np.ndarray:
     return pd.util.hash_pandas_object(alike, index=False).to_numpy().view(np.int64)
 
 
-def array_to_bytes(array: np.ndarray) -> bytes:
-    """zlib is there for its checksum."""
+def array_to_bytes(array: np.ndarray, level: int = 0) -> bytes:
+    """Even at a `level` of compression of 0, zlib adds a checksum."""
     np.save(buffer := io.BytesIO(), array, allow_pickle=False)
-    return zlib.compress(buffer.getvalue(), level=0)
+    return zlib.compress(buffer.getvalue(), level)
 
 
 def array_from_bytes(blob: bytes) -> np.ndarray:

@@ -31,7 +31,7 @@ def explain_chunks(
     has_labels = any(chunk.labelled for chunk in store.chunks())
     for chunk in chunks:
         resumed = ResumedChunk(store, fitted, chunk)
-        frames.append(resumed.rows.assign(label=resumed.chunk.labels))
+        frames.append(resumed.rows.assign(label=resumed.ready.chunk.labels))
         if not (forecast := resumed.estimates.forecast):
             raise InputError(
                 f"{fitted.method.name} does not forecast each row, so it cannot explain a change."

@@ -17,7 +17,7 @@ from pape.monitoring.history.encoding import digests
 from pape.monitoring.history.store import Store
 from pape.monitoring.monitor import Monitor
 from pape.tables.addresses import Address
-from pape.tables.labels import NO_TIME, read_label_table
+from pape.tables.labels import JOINED_BY_ID, NO_TIME, read_label_table
 from pape.tables.sources import files_of, without_format
 
 _AT_ONCE = 100_000
@@ -41,10 +41,10 @@ class NewLabels:
         schema = self._monitor.schema_
         schema = replace(schema, decimal_mark=self._store.setting("decimal_mark") or schema.decimal_mark)
         for table, source in _tables(sources):
-            labels = read_label_table(table, schema, new_classes, *times)
             audited = self._store.audited()
             # `choose` puts an apostrophe before an id that a spreadsheet would run as a formula.
             escaped = {text: name for name in audited["id"] if (text := escape_formula(name)) != name}
+            labels = read_label_table(table, schema, new_classes, *times, {*audited["id"], *escaped})
             labels = labels.assign(id=labels["id"].replace(escaped)).sort_values(["id", "time"])
             if len(labels) and len(new := self._not_given_before(labels, source)):
                 if len(labels) <= len(audited):
@@ -84,7 +84,8 @@ class NewLabels:
     def _add(self, matched: pd.DataFrame) -> None:
         stored = self._store.stored_labels(matched)
         with np.errstate(over="ignore"):
-            new = matched[matched["label"].to_numpy(np.float32) != stored.astype(np.float32)]
+            differs = matched["label"].to_numpy(np.float32) != stored["label"].to_numpy(np.float32)
+        new = matched[differs | (matched["known_at"] != stored["known_at"])]
         self._store.write_labels(new)
         self._unused.append(new[new["instant"] == NO_TIME])
         self.labels += len(new)
@@ -105,9 +106,12 @@ def match_waiting_labels(store: Store) -> None:
 
 
 def standing_faults(store: Store) -> list[Notice]:
-    """Those of all the labels that still have no row."""
+    """Those of all the labels that still have no row of their own time."""
     labels = store.inexact_labels()
-    return unused_labels(store.match(labels[labels["instant"] == NO_TIME]))
+    by_id = int((labels["instant"] != NO_TIME).sum())
+    return unused_labels(store.match(labels[labels["instant"] == NO_TIME])) + [
+        JOINED_BY_ID(count=by_id)
+    ] * bool(by_id)
 
 
 def _tables(sources: list[Any]) -> Iterator[tuple[Any, str | None]]:

@@ -12,6 +12,7 @@ import pandas as pd
 from pape.base.names import level
 from pape.base.notices import Notice, NoticeKind
 from pape.errors import InputError
+from pape.monitoring.arrivals import latest_of, row_clock
 from pape.monitoring.checks import REPEATED_IDS, IdTally, StrayDates, ids_recur_by_design, missing_periods
 from pape.monitoring.feature_checks import FEWEST_ROWS_TO_CHECK
 from pape.monitoring.history.encoding import EXTRA, digests
@@ -20,7 +21,7 @@ from pape.monitoring.monitor import Monitor
 from pape.monitoring.production import cut
 from pape.monitoring.progress import track, track_rows
 from pape.tables import capacity
-from pape.tables.labels import row_keys
+from pape.tables.labels import NO_TIME, row_keys
 from pape.tables.schema import Schema
 from pape.tables.sources import files_of, open_table, without_format
 from pape.tables.table import NoRowsError, Table
@@ -111,7 +112,7 @@ class NewRows:
         self._store.set(row_files=sorted(names), rows_written_at=written_at)
 
     def _refuse_harmful(self, strays: list[Notice]) -> None:
-        """A stored row cannot be taken back. One ahead would pass for the present; one far back is a placeholder."""
+        """A row ahead would pass for the present; one far back is a placeholder."""
         earliest = self._monitor.reference_.rows.get("time", pd.Series([pd.NaT])).min() - _PLACEHOLDER_AGE
         for fault in strays:
             advice = f"{fault} Nothing was added. Correct their times, or remove them."
@@ -141,6 +142,12 @@ class NewRows:
             return
         rows = rows[is_new]
         self.newest = max(self.newest or rows["time"].max(), rows["time"].max())
+        if "label_time" in rows:
+            store.set(
+                newest_own_label=latest_of(
+                    [store.setting("newest_own_label"), row_clock(rows).max(initial=NO_TIME)]
+                )
+            )
         chunk = self._chunk_of(rows)
         store.add_seen_rows(keys[is_new].assign(chunk=chunk))
         if not store.setting("ids_recur"):
@@ -155,10 +162,11 @@ class NewRows:
     def _merge(self, chunk: int, earlier: list[pd.DataFrame], rows: pd.DataFrame) -> pd.DataFrame:
         merged = pd.concat([*earlier, rows], ignore_index=True)
         if (again := merged.duplicated(_KEY)).any():
+            of_label = list(merged.columns.intersection(["label", "label_time"]))
             # To come again with only the label filled in is no fault.
-            differs = ~pd.Series(digests(merged.drop(columns="label"))).duplicated()
+            differs = ~pd.Series(digests(merged.drop(columns=of_label))).duplicated()
             self._replaced.add(pd.concat([merged["id"][again & differs], rows["id"][rows.duplicated(_KEY)]]))
-            merged["label"] = merged.groupby(_KEY)["label"].ffill()
+            merged[of_label] = merged.groupby(_KEY)[of_label].ffill()
         merged = merged.drop_duplicates(_KEY, keep="last")
         capacity.check_limit(
             capacity.MAX_CHUNK_ROWS, len(merged), "rows in one period", "Use a shorter period."
@@ -237,7 +245,10 @@ def unused_in_reference(source: Any, monitor: Monitor) -> pd.DataFrame:
         name if column in kept else None
         for name, column in [(schema.roles.timestamp, "instant"), (schema.roles.segment, "segment")]
     )
-    schema = replace(schema, roles=replace(schema.roles, id=None, timestamp=timestamp, segment=segment))
+    schema = replace(
+        schema,
+        roles=replace(schema.roles, id=None, timestamp=timestamp, segment=segment, label_time=None, due=None),
+    )
     batches = schema.read_production(table, monitor.date_format, monitor.timezone, keep=unused)
     rows = pd.concat(batch.filter(regex=f"^({EXTRA}|instant)") for batch in batches)
     return rows.sort_values("instant", kind="stable").drop(columns="instant") if timestamp else rows
@@ -252,6 +263,7 @@ def _unused(table: Table, schema: Schema) -> list[str]:
         roles.id,
         roles.timestamp,
         roles.segment,
+        *roles.of_arrival.values(),
         *schema.features,
     ]
     found = {table.find(name) for name in used if name}

@@ -1,25 +1,19 @@
 """Estimating again the chunks that are stale, and those whose estimates rest on them."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
 
-from pape.base.notices import NoticeKind
 from pape.estimators.base import CheckpointedEstimator
 from pape.monitoring.evaluation import ChunkEvaluator
-from pape.monitoring.history.chunks import ResumedChunk, labelled_rows
+from pape.monitoring.history.chunks import ResumedChunk, read_chunk
 from pape.monitoring.history.clock import reaches_its_end
 from pape.monitoring.history.store import REVISION_COLUMNS, Store, StoredChunk
 from pape.monitoring.progress import track
 from pape.monitoring.reference import FittedReference
 from pape.tracking.chunks import Chunking
-
-_IMMATURE_LABELS = NoticeKind(
-    "immature_labels", "Labels that will count once their rows are old enough: {count:,}.", "note"
-)
 
 
 def has_outdated_checkpoints(store: Store, reference: FittedReference) -> bool:
@@ -38,12 +32,29 @@ def revise(store: Store, reference: FittedReference, chunking: Chunking) -> None
     if latest := store.latest_chunks():
         times = pd.concat(store.read_rows(chunk.number, ["time"])["time"] for chunk in latest)
         store.set_filling(None if reaches_its_end(times, chunking) else latest[0].period)
-    if reference.needs.labels:
+    if reference.nowcasts:
+        _renew_checkpoints(store, reference)
+    elif reference.needs.labels:
         _spread_staleness(store, reference)
     store.drop_empty_chunks()
     stale = results.stale_chunks()
     for stored in track(stale, "Estimating", "period", len(stale)):
         _estimate(store, reference, stored)
+
+
+def _renew_checkpoints(store: Store, reference: FittedReference) -> None:
+    """A chunk's labels are read against the delays of those before it. So all later ones are weighed again."""
+    results = store.results()
+    earliest = {chunk.segment: chunk for chunk in results.stale_chunks()[::-1]}
+    for first in earliest.values():
+        results.mark_stale_from(first)
+    stale = [chunk for chunk in results.stale_chunks() if chunk.size]
+    for chunk in track(stale, "Weighing labels", "period", len(stale)):
+        _write_checkpoint(store, chunk, ResumedChunk(store, reference, chunk, after=False))
+    for first in earliest.values():
+        results.mark_stale_from(
+            [first, *store.chunks_before(first, reference.method.estimator.smoothing_lag)][-1]
+        )
 
 
 def _spread_staleness(store: Store, reference: FittedReference) -> None:
@@ -54,7 +65,7 @@ def _spread_staleness(store: Store, reference: FittedReference) -> None:
     has_later_labels: set[str] = set()
     stale = results.stale_chunks()
     for chunk in track(stale[::-1], "Weighing labels", "period", len(stale)):
-        if store.had_labels_from(chunk) or (chunk.size and labelled_rows(store, chunk)["label"].count()):
+        if store.had_labels_from(chunk) or (chunk.size and read_chunk(store, reference, chunk).fair.any()):
             has_later_labels.add(chunk.segment)
         if chunk.segment not in has_later_labels:
             earliest[chunk.segment] = chunk
@@ -66,23 +77,27 @@ def _spread_staleness(store: Store, reference: FittedReference) -> None:
 
 def _renew_evidence(store: Store, reference: FittedReference, chunk: StoredChunk) -> bool:
     """Whether it has changed."""
-    tracker = ResumedChunk(store, reference, chunk, alone=True).tracker
+    tracker = ResumedChunk(store, reference, chunk, before=False, after=False).tracker
     assert tracker is not None
     evidence = tracker.evidence(0)
     before = store.results().evidence(chunk.number)
-    if has_changed := before is None or not np.array_equal(evidence, before):
+    if has_changed := before is None or not np.array_equal(evidence, before, equal_nan=True):
         store.results().write_checkpoint(chunk.number, evidence)
     return has_changed
 
 
 def _estimate(store: Store, reference: FittedReference, stored: StoredChunk) -> None:
     resumed = ResumedChunk(store, reference, stored)
-    result = ChunkEvaluator(reference, resumed.chunk, resumed.estimates, bool(stored.filling)).result()
-    due = resumed.rows["due"].dropna()
-    if len(due):
-        result = replace(result, notices=[*result.notices, _IMMATURE_LABELS(count=len(due))])
+    evaluator = ChunkEvaluator(
+        reference, resumed.ready, resumed.estimates, resumed.labels_needed, bool(stored.filling)
+    )
+    result = evaluator.result()
     store.results().write(stored.number, result)
-    store.set_label_counts(stored.number, result.labelled_rows, int(due.min()) if len(due) else None)
+    store.set_label_counts(stored.number, result.labelled_rows, resumed.ready.arrived.next_change)
+    _write_checkpoint(store, stored, resumed)
+
+
+def _write_checkpoint(store: Store, stored: StoredChunk, resumed: ResumedChunk) -> None:
     if tracker := resumed.tracker:
         store.results().write_checkpoint(
             stored.number, tracker.evidence(resumed.number), tracker.state(resumed.number)

@@ -21,7 +21,7 @@ from pape.base.notices import Notice
 from pape.errors import InputError
 from pape.monitoring.chunk_result import ChunkResult
 from pape.monitoring.history import encoding
-from pape.tables.labels import NO_TIME, labels_for, match_labels, row_keys
+from pape.tables.labels import NO_TIME, match_labels, row_keys, with_labels
 from pape.tables.times import microseconds
 
 DATABASE = "history.sqlite"
@@ -56,7 +56,7 @@ CREATE TABLE seen (
     id TEXT, instant INTEGER, digest INTEGER, chunk INTEGER, PRIMARY KEY (id, instant, digest)
 ) WITHOUT ROWID;
 CREATE TABLE labels (
-    id TEXT, time INTEGER, label REAL, instant INTEGER, is_exact INTEGER, PRIMARY KEY (id, time)
+    id TEXT, time INTEGER, label REAL, instant INTEGER, is_exact INTEGER, known_at INTEGER, PRIMARY KEY (id, time)
 ) WITHOUT ROWID;
 CREATE INDEX inexact_labels ON labels (id) WHERE NOT is_exact;
 CREATE TABLE audited (id TEXT, instant INTEGER, answered INTEGER DEFAULT 0, PRIMARY KEY (id, instant)) WITHOUT ROWID;
@@ -87,7 +87,7 @@ DELETE FROM sqlite_sequence WHERE name = 'chunks';
 UPDATE sqlite_sequence SET name = 'chunks' WHERE name = 'old_chunks';
 INSERT INTO contents SELECT chunk, 0, parquet FROM old_contents;
 INSERT INTO labels
-    SELECT DISTINCT id, coalesce(instant, {NO_TIME}), label, coalesce(instant, {NO_TIME}), instant NOTNULL
+    SELECT DISTINCT id, coalesce(instant, {NO_TIME}), label, coalesce(instant, {NO_TIME}), instant NOTNULL, {NO_TIME}
     FROM old_labels LEFT JOIN seen USING (id);
 INSERT INTO audited SELECT DISTINCT id, instant, answered FROM old_audited JOIN seen USING (id);
 INSERT INTO assessments SELECT 1, chunk, stale, alert_told, from_version_1(assessment), NULL
@@ -189,6 +189,12 @@ class Store(_Tables):
         """The time of the newest row, or None."""
         return self._value("SELECT last FROM chunks WHERE size ORDER BY period DESC, last DESC LIMIT 1")
 
+    def as_of(self) -> int | None:
+        """The time by which every label has been given. A history that was never told takes its newest row's."""
+        return (
+            self.setting("as_of") if self.setting("as_of") or self.setting("has_label_times") else self.now()
+        )
+
     def chunks(self) -> list[StoredChunk]:
         return self._chunks("ORDER BY period, segment")
 
@@ -224,6 +230,33 @@ class Store(_Tables):
     def drop_empty_chunks(self) -> None:
         for table in ("contents", "assessments", "tracking", "chunks"):
             self._run(f"DELETE FROM {table} WHERE chunk IN (SELECT chunk FROM chunks WHERE NOT size)")
+
+    def remove_rows(self, chunk: int) -> None:
+        """As if they had never been given. Their labels wait for other rows: by id alone, unless ids recur."""
+        self._run(
+            f"""
+            UPDATE OR REPLACE labels
+            SET is_exact = 0, instant = {NO_TIME}, time = CASE WHEN ?2 THEN time ELSE {NO_TIME} END
+            WHERE (id, instant) IN (SELECT id, instant FROM seen WHERE chunk = ?1)
+            """,
+            chunk,
+            bool(self.setting("ids_recur")),
+        )
+        self._run(
+            "DELETE FROM audited WHERE (id, instant) IN (SELECT id, instant FROM seen WHERE chunk = ?)", chunk
+        )
+        self._run("DELETE FROM seen WHERE chunk = ?", chunk)
+        self._run("DELETE FROM revisions WHERE chunk = ?", chunk)
+        self.write_rows(chunk, self.read_rows(chunk)[:0])
+
+    def ids_still_recur(self, without: list[int]) -> bool:
+        """Whether any id has rows at several times, outside these chunks."""
+        others = f"SELECT id, instant FROM seen WHERE chunk NOT IN ({', '.join('?' * len(without))})"
+        return bool(
+            self._value(
+                f"SELECT 1 FROM ({others}) GROUP BY id HAVING min(instant) < max(instant) LIMIT 1", *without
+            )
+        )
 
     def read_rows(self, chunk: int, columns: list[str] | None = None) -> pd.DataFrame:
         if chunk != REFERENCE and self._value("SELECT size FROM chunks WHERE chunk = ?", chunk) is None:
@@ -277,15 +310,15 @@ class Store(_Tables):
 
     # Labels
 
-    def labels(self, rows: pd.DataFrame) -> Floats:
-        """For each clean row, its label from a table of labels; NaN where it has none."""
+    def with_labels(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Clean rows, with their labels from tables of labels."""
         self._set_keys(row_keys(rows))
         query = """
             SELECT labels.* FROM keys CROSS JOIN labels ON labels.id = keys.id AND time = keys.instant AND is_exact
             UNION ALL
             SELECT labels.* FROM keys CROSS JOIN labels INDEXED BY inexact_labels USING (id, instant) WHERE NOT is_exact
         """
-        return labels_for(rows, self._frame(query))
+        return with_labels(rows, self._frame(query))
 
     def match(self, labels: pd.DataFrame) -> pd.DataFrame:
         """Add each label's `instant`, as `match_labels` finds it. One that had no time takes its row's."""
@@ -296,31 +329,41 @@ class Store(_Tables):
                 EXISTS (SELECT 1 FROM labels WHERE id = keys.id AND time = {_FIRST}) AS is_taken
             FROM keys ORDER BY rowid
         """)
-        labels = labels[["id", "time", "label"]].reset_index(drop=True).join(facts.astype("int64"))
-        instants = match_labels(labels)
+        labels = labels.assign(known_at=labels.get("known_at", NO_TIME))[["id", "time", "label", "known_at"]]
+        labels = labels.reset_index(drop=True).join(facts.astype("int64"))
+        instants = match_labels(labels, bool(self.setting("has_label_times") or self.setting("ids_recur")))
         return labels.assign(
             instant=instants, time=np.where(labels["time"] == NO_TIME, instants, labels["time"])
         )
 
-    def stored_labels(self, labels: pd.DataFrame) -> Floats:
-        """What is stored under each one's id and time; NaN if nothing."""
+    def stored_labels(self, labels: pd.DataFrame) -> pd.DataFrame:
+        """The `label` and `known_at` that are stored under each one's id and time; NaN and NO_TIME if none are."""
         self._set_keys(labels[["id", "time"]])
-        query = "SELECT (SELECT label FROM labels WHERE id = keys.id AND time = keys.instant) FROM keys ORDER BY rowid"
-        return np.array(self._column(query), dtype=float)
+        query = f"""
+            SELECT label, coalesce(known_at, {NO_TIME}) AS known_at
+            FROM keys LEFT JOIN labels ON labels.id = keys.id AND time = keys.instant ORDER BY keys.rowid
+        """
+        return self._frame(query).astype({"label": float})
+
+    def newest_label_time(self) -> int | None:
+        return self._value("SELECT max(known_at) FROM labels")
 
     def write_labels(self, matched: pd.DataFrame) -> None:
         is_exact = (matched["instant"] == matched["time"]) & (matched["time"] != NO_TIME)
         self._insert(
-            "REPLACE INTO labels", matched[["id", "time", "label", "instant"]].assign(is_exact=is_exact)
+            "REPLACE INTO labels",
+            matched[["id", "time", "label", "instant"]].assign(
+                is_exact=is_exact, known_at=matched["known_at"]
+            ),
         )
         self._mark_rows_stale(matched)
 
     def inexact_labels(self) -> pd.DataFrame:
         """Those without a row of their own time. New rows or labels may change their match."""
         labels = self._frame(
-            "SELECT id, time, label, instant FROM labels INDEXED BY inexact_labels WHERE NOT is_exact"
+            "SELECT id, time, label, instant, known_at FROM labels INDEXED BY inexact_labels WHERE NOT is_exact"
         )
-        return labels.astype({"time": "int64", "instant": "int64"})
+        return labels.astype(dict.fromkeys(["time", "instant", "known_at"], "int64"))
 
     def delete_labels(self, labels: pd.DataFrame) -> None:
         self._set_keys(labels[["id", "time"]])
@@ -348,13 +391,13 @@ class Store(_Tables):
             self._write_blob("label_sources", "source", source, blob)
 
     def set_label_counts(self, chunk: int, labelled: int, next_due: int | None) -> None:
-        """The labels that count now, and when the next immature one will."""
+        """The labels that count now, and when the passing of time may next change what they say."""
         self._run(
             "UPDATE chunks SET labelled = ?, next_label_due = ? WHERE chunk = ?", labelled, next_due, chunk
         )
 
     def mark_matured_stale(self) -> None:
-        self._mark_stale("SELECT chunk FROM chunks WHERE next_label_due <= ?", self.now())
+        self._mark_stale("SELECT chunk FROM chunks WHERE next_label_due <= ?", self.as_of())
 
     def audited(self) -> pd.DataFrame:
         """The rows that `choose` named, and whether their audit was `answered`."""
@@ -363,8 +406,7 @@ class Store(_Tables):
     def write_audited(self, keys: pd.DataFrame, answered: bool) -> None:
         statement = "REPLACE INTO audited" if answered else "INSERT OR IGNORE INTO audited"
         self._insert(statement, keys[["id", "instant"]].assign(answered=answered))
-        if self.setting("maturity"):
-            self._mark_rows_stale(keys)
+        self._mark_rows_stale(keys)
 
     def _mark_rows_stale(self, keys: pd.DataFrame) -> None:
         self._set_keys(keys[["id", "instant"]])
@@ -445,7 +487,9 @@ class ModelResults(_Tables):
         return state
 
     def write_checkpoint(self, chunk: int, evidence: Floats, state: Floats | None = None) -> None:
-        blobs = [None if array is None else encoding.array_to_bytes(array) for array in (evidence, state)]
+        blobs = [
+            None if array is None else encoding.array_to_bytes(array, level=1) for array in (evidence, state)
+        ]
         self._run("REPLACE INTO tracking VALUES (?, ?, ?, ?)", self._model, chunk, *blobs)
 
     def _array(self, column: str, chunk: int) -> Floats | None:
@@ -524,7 +568,8 @@ def transaction(folder: Path, *, write: bool = False, create: bool = False) -> I
             raise InputError(f"A value is too long for {path}, which is as it was. Check the ids.") from error
         if isinstance(error, sqlite3.ProgrammingError):
             raise
-        raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
+        cause = str(error).partition(" with text")[0]  # SQLite would quote the whole value.
+        raise InputError(f"{path} is damaged ({cause}). Restore it from a copy.") from error
 
 
 @contextmanager

@@ -42,10 +42,14 @@ def draw_chart(series: MetricSeries, names: ChunkNames, shown: list[Point]) -> C
     values["first"] = rows["first_estimate"].mask(np.isclose(rows["first_estimate"], rows["estimate"]))
     low, high = _extent(values, judged=~rows["state"].isin(["too_small", "filling"]))
     values["few"] = rows["realized"].where(few)
+    values[["first_lower", "first_upper"]] = rows[["first_lower", "first_upper"]].where(
+        values["first"].notna()
+    )
     y = (100 * (high - values) / (high - low)).clip(-50, 150)
     paths = {
         "band": _band(edges, y["lower"].repeat(2), y["upper"].repeat(2)),
         **{name: _line(edges, y[name].repeat(2)) for name in _LINES},
+        "first-interval": _whiskers(x, y["first_lower"], y["first_upper"]) if len(rows) <= 60 else "",
         "estimate": _line(x, y["estimate"]),
         "dot alerted": _dots(x, y["value"].where(rows["state"] == "alert")),
         "dot estimated": _dots(x, y["estimate"]) if len(rows) <= 60 else "",
@@ -118,6 +122,10 @@ def _band(x: Floats, lower: Floats, upper: Floats) -> str:
         [(a, b) for a, b, _ in run] + [(a, c) for a, _, c in run[::-1]] for run in _runs(x, lower, upper)
     ]
     return "".join("M" + " ".join(f"{a:g},{b:g}" for a, b in outline) + "Z" for outline in outlines)
+
+
+def _whiskers(x: Floats, lower: Floats, upper: Floats) -> str:
+    return "".join(f"M{a:g},{b:g}V{c:g}" for run in _runs(x, lower, upper) for a, b, c in run)
 
 
 def _dots(x: Floats, y: Floats) -> str:

@@ -13,6 +13,7 @@ from pape.monitoring.output.events import summary_json
 from pape.monitoring.output.prometheus import prometheus_text
 from pape.monitoring.output.report import Report
 from pape.monitoring.summary import Summary
+from pape.tables.addresses import local_path
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".parquet")
 REPORT_SUFFIXES = (*TABLE_SUFFIXES, ".html", ".prom")
@@ -33,10 +34,10 @@ def write_outputs(
 ) -> None:
     """No file is replaced until all are written. A page is made from `with_revisions`, if that is given."""
     contents = {}
-    for path in paths:
+    for path in map(local_path, paths):
         check_output(path, REPORT_SUFFIXES if summary else TABLE_SUFFIXES)
         is_page = path.suffix.lower() == ".html" and with_revisions is not None
-        contents[path.expanduser()] = _content(with_revisions if is_page else table, path, summary)
+        contents[path] = _content(with_revisions if is_page else table, path, summary)
     with ExitStack() as renames:
         for path, content in contents.items():
             remove_leftovers(path)

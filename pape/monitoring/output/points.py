@@ -1,5 +1,7 @@
 """Rows of the table of estimates, as people read them."""
 
+import math
+
 import pandas as pd
 
 from pape.monitoring.output.chunk_names import ChunkNames
@@ -45,7 +47,7 @@ def describe_worst(points: list[Point], names: ChunkNames) -> str:
 
 def readout(point: Point, names: ChunkNames) -> str:
     """All of a point in one line."""
-    cells = _cells(point, names) | {"labelled": f"{point.labelled_rows:,}" if point.labelled_rows else ""}
+    cells = _cells(point, names)
     shown = ["estimate", "interval", "at first", "realized", "limit", "rows", "labelled"]
     values = ", ".join(f"{name} {cells[name].rstrip('*')}" for name in shown if cells[name])
     return f"{names.span(point.chunk)}: {STATES[point.state]}; {values}"
@@ -57,17 +59,27 @@ def text_table(points: list[Point], names: ChunkNames) -> pd.DataFrame:
     return table.loc[:, (table != "").any()]
 
 
+def _share_labelled(point: Point) -> str:
+    """A share is never rounded to none or to all."""
+    if not point.labelled_rows:
+        return ""
+    share = point.labelled_rows / point.rows
+    return "under 1%" if share < 0.01 else f"{math.floor(100 * share)}%"
+
+
 def _cells(point: Point, names: ChunkNames) -> dict[str, str]:
     dates = names.span(point.chunk).removeprefix("week of ") if names.dated else ""
     estimate = _beside_limit(point.estimate, point)
     first = _beside_limit(point.first_estimate, point)
+    first_interval = between(point.first_lower, point.first_upper)
     realized = _beside_limit(point.realized, point)
     return {
         **({"period": dates} if names.unit == "period" else {"dates": dates, "chunk": str(point.chunk)}),
         "rows": f"{point.rows:,}",
+        "labelled": _share_labelled(point),
         "estimate": estimate or "undefined",
         "interval": between(point.lower, point.upper),
-        "at first": "" if first == estimate else first,
+        "at first": "" if first in ("", estimate) else first + f" ({first_interval})" * bool(first_interval),
         "realized": f"{realized}*" if realized and point.labelled_rows < point.rows else realized,
         "limit": limits(point),
         "P(past limit)": probability(point.probability_beyond_limit),

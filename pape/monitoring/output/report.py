@@ -12,11 +12,12 @@ from pape.monitoring.output.phrases import STATES, between, count, listed, numbe
 from pape.monitoring.output.points import against_limit, describe_worst, value_of
 from pape.monitoring.status import Incident, MetricSeries, Point
 from pape.monitoring.summary import ConceptShift, Summary, TableInfo
+from pape.tracking.limits import FEWEST_ROWS
 
 _HEADLINES = {"alert": "In trouble now", "cannot_tell": "Cannot tell", "ok": "No sign of trouble now"}
 _WHY_UNRESOLVED = {
     "no_rows": "The segment has no recent rows",
-    "no_labels": "Only labels showed it, and too few have come since",
+    "no_labels": f"Only labels showed it, and too few have come since (it takes {FEWEST_ROWS} at a time)",
     "not_judged": "Nothing since can be judged",
 }
 
@@ -95,12 +96,26 @@ class Report:
             case "suspect":
                 return f"Past the limit {now}, but on too few rows to be sure: {which}."
             case "uncertain":
-                return f"The estimate cannot be relied on {now}: {which}."
+                return f"The estimate cannot be relied on {now}: {which}.{self._what_would_settle(series)}"
             case "not_judged":
                 return f"What there is {now} is {STATES[series[0].state]}."
             case "no_limits":
                 return "No metric has a limit, so none can raise an alert."
         return self._all_clear(now)
+
+    def _what_would_settle(self, series: list[MetricSeries]) -> str:
+        chunks = {one.latest.chunk for one in series}
+        latest = [
+            notice
+            for topic in self.summary.topics
+            for chunk, notice in topic.by_chunk.items()
+            if chunk in chunks
+        ]
+        if needed := sum(notice.fields["count"] for notice in latest if notice.code == "labels_needed"):
+            return f" About {count(needed, 'chosen label')} would decide it."
+        if self.summary.method != "tracker" and any(notice.code == "cannot_tell" for notice in latest):
+            return " With --method tracker, a few chosen labels can decide it, and pape says how many."
+        return ""
 
     def _ongoing_since(self, incidents: list[Incident]) -> str:
         starts = [incident.points[0].chunk for incident in incidents if incident.state == "ongoing"]
@@ -223,8 +238,7 @@ class Report:
 
     def revisions(self) -> list[str]:
         """A sentence for each estimate that has left its first interval, the latest first."""
-        if "first_lower" not in (rows := self.health.rows):
-            return []
+        rows = self.health.rows
         moved = rows[(rows["estimate"] < rows["first_lower"]) | (rows["estimate"] > rows["first_upper"])]
         return [
             f"{point.metric}, {self.names.name([point.chunk])}: now {number(point.estimate)}; "
