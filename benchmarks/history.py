@@ -1,6 +1,7 @@
 """What a history costs as it grows. Rows are synthetic.
 
 python benchmarks/history.py updates    # an update on top of 10 periods, and of 1,000
+python benchmarks/history.py delays     # the same with label times, and with four times the immature periods
 python benchmarks/history.py memory     # 10 million stored rows
 """
 
@@ -62,6 +63,42 @@ def update_costs(folder: Path, periods: int) -> tuple[float, float]:
     return statistics.median(commands), statistics.median(calls)
 
 
+def compare_delays(folder: Path, periods: int) -> None:
+    base = nowcast_cost(folder / "base", 40, window=7)
+    long = nowcast_cost(folder / "long", periods, window=7)
+    slow = nowcast_cost(folder / "slow", 40, window=28)
+    print(f"History.update, 40 periods of which 7 are immature: {base:.2f} s")
+    print(
+        f"{periods:,} periods, 7 immature: {long / base:.2f} times. 40 periods, 28 immature: {slow / base:.2f} times"
+    )
+
+
+def nowcast_cost(folder: Path, periods: int, window: int) -> float:
+    """Median CPU seconds to add a day and its labels. Positives come within the window, negatives at its end."""
+
+    def timed(numbers: range) -> pd.DataFrame:
+        rows = pd.concat((day(number, labels=ROWS_A_DAY) for number in numbers), ignore_index=True)
+        delays = np.where(rows["label"] == 1, rows["key"] % (window + 1), window)
+        return rows.assign(known_at=rows["at"] + pd.to_timedelta(delays, unit="D"))
+
+    columns = {"label": "label", "score": "score", "id": "key", "timestamp": "at", "label_time": "known_at"}
+    history = History.init(folder, timed(range(-60, 0)), period="day", **columns)
+    everything = timed(range(periods + REPEATS))
+    rows, labels = everything.drop(columns=["label", "known_at"]), everything[["key", "label", "known_at"]]
+    costs = []
+    last = pd.Timestamp.min
+    for now in rows["at"].unique()[periods - 1 :]:
+        new = (
+            rows[rows["at"].between(last, now, "right")],
+            labels[labels["known_at"].between(last, now, "right")],
+        )
+        started = time.process_time()
+        history.update(*new, as_of=now)
+        costs.append(time.process_time() - started)
+        last = now
+    return statistics.median(costs[1:])
+
+
 def memory(folder: Path, rows: int) -> None:
     days = max(1, rows // 50_000)
     start(folder)
@@ -81,12 +118,14 @@ def memory(folder: Path, rows: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["updates", "memory"], nargs="?", default="updates")
+    parser.add_argument("part", choices=["updates", "delays", "memory"], nargs="?", default="updates")
     parser.add_argument("--periods", type=int, default=1_000)
     parser.add_argument("--rows", type=int, default=10_000_000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if arguments.part == "updates":
             compare_updates(Path(scratch), arguments.periods)
+        elif arguments.part == "delays":
+            compare_delays(Path(scratch), arguments.periods)
         else:
             memory(Path(scratch), arguments.rows)

@@ -10,7 +10,7 @@ methods: [test_set, reverse_testing, cot, atc, doc, cbpe, importance_weighting, 
 added_methods:              # join where they apply, unless you give methods
   regression: [dle]
   labels: [tracker, labels_alone, latest_labelled, ppi, active_inference, stratified_audit,
-           pooled_labels, pooled_residuals, recent_residual]
+           pooled_labels, pooled_residuals, pooled_residuals_late, recent_residual]
   natural: [tracker, labels_alone, wait_for_maturity, completeness]
 models: null                # null: a linear one, random_forest, lightgbm and xgboost; or those with scores in the data
 problems: null              # keep only the datasets of these: binary, multiclass, regression

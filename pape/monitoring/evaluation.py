@@ -22,10 +22,9 @@ from pape.metrics.definitions import Metric, evaluate
 from pape.metrics.rows import every_class
 from pape.monitoring.arrivals import Arrived
 from pape.monitoring.chunk_result import ChunkResult, MetricResult
-from pape.monitoring.feature_checks import BROKEN_FEATURE_CODES
+from pape.monitoring.feature_checks import BROKEN_INPUT_CODES
 from pape.monitoring.reference import FittedReference
 from pape.shift.label_coverage import UNLABELLED_REGION
-from pape.shift.score_check import SCORE_FAULT_CODES
 from pape.tables.label_times import DAY
 from pape.tracking.detector import LabelResidual
 from pape.tracking.limits import FEWEST_ROWS, Band
@@ -76,7 +75,7 @@ _ESTIMATE_RULED_OUT = NoticeKind(
     "well be past its limit.",
 )
 _LABELS_NEEDED = NoticeKind("labels_needed", "About {count:,} chosen labels would decide it.", "note")
-_CONTRADICTIONS = BROKEN_FEATURE_CODES | SCORE_FAULT_CODES | {_LABELS_EXCEED_FORECAST.code}
+_CONTRADICTIONS = BROKEN_INPUT_CODES | {_LABELS_EXCEED_FORECAST.code}
 """Every estimate assumes the reference's model, pipeline and concept. These notices say that one has changed."""
 _ONE_CLASS_LABELS = NoticeKind(
     "unfair_labels",

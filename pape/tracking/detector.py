@@ -26,7 +26,7 @@ _BETS = 0.025 * 2.0 ** np.arange(6)  # Betting fractions. Each suits a shift of 
 _ALLOWED_MODEL_ERRORS = 2.0  # standard deviations, as in a 95% interval
 _ALLOWED_ROW_SDS = 0.01  # a margin of equivalence, under half a point of accuracy. Set by hand.
 # Both were set by hand, so that a fair sample is taken for a one-sided one too seldom to bias the rest.
-FEWEST_LABELS, _ONE_CLASS_P_VALUE = 4, 0.05
+FEWEST_LABELS, _ONE_CLASS_P_VALUE = 5, 0.05
 
 
 class LabelResidual(NamedTuple):

@@ -13,7 +13,7 @@ from pape.shift.label_coverage import LabelCoverage
 from pape.tracking.checkpoints import Checkpoint, Evidence
 from pape.tracking.delays import COMPLETE, Cohort, Delays, Hazards, rows_by_group
 from pape.tracking.filter_bank import Nuisance, Regime
-from pape.tracking.observation_models import DelayedLabels, FairLabels
+from pape.tracking.observation_models import DelayedLabels
 from pape.tracking.observer import Labelled, Observed, Observer
 
 # The log-hazards are steady, noisy or changing fast. Set on the city hotel, and on the tuning streams.
@@ -23,16 +23,21 @@ _AR_COEFFICIENT, _SWITCHING_RATE = 0.93, 0.05
 # log-hazards. Set by hand.
 _TILT_SD, _LOG_HAZARD_SD = 0.3, 0.05
 _BATCH_ROWS, _MIN_BATCHES = 100, 40  # for the dispersion. Set on the same data.
-# Delays are unexpected if a log-hazard is this far off, beyond two standard errors; or if none of this many labels
-# has come. Both were set by hand.
-_MAX_LOG_HAZARD, _MAX_ABSENT_LABELS = 1.2, 15
+_MAX_LOG_HAZARD = (
+    1.2  # Delays are unexpected if a log-hazard is this far off, beyond two SEs. Set on the same data.
+)
+_MAX_MISSING_LABELS = 15  # Reporting has stalled if this many were expected since the last one. Set by hand.
 # A class's mean delay has changed if it moved by this factor and these standard errors, on this many rows. By hand.
 _CHANGED_RATIO, _CHANGED_SES, _CHANGED_ROWS = 1.5, 4, 30
 
-UNEXPECTED_DELAYS = NoticeKind(
+_STALLED = NoticeKind(
     "delays_changed",
-    "Labels are not arriving as earlier ones did: {labelled:,} have come, where about {expected:,.0f} were expected. "
-    "They only bound the estimates. Check that every label so far was given.",
+    "No label has come for a while, though about {expected:,.0f} were expected. That silence is not taken as evidence. "
+    "Check that every label so far was given.",
+)
+_UNEXPECTED_DELAYS = NoticeKind(
+    "delays_changed",
+    "Labels have come far sooner or later than earlier ones did, so for now they only bound the estimates.",
 )
 _CHANGED_DELAYS = NoticeKind(
     "delays_changed",
@@ -52,6 +57,8 @@ class Nowcaster(Observer):
         assert timing is not None
         self._delays = Delays(label_free.rows, timing, labels.astype(int), len(problem.classes))
         self._dispersion = _dispersion(self._terms(reference, reference.known), label_free.expected)
+        # Rows that come in groups also wait in groups, so a gap in the labels means less. Set on the city hotel.
+        self._grouping = self._dispersion**2
         self.life_table = self._delays.reference_table
         variances = np.append(0, self._dispersion / rows_by_group(self.life_table).clip(1))
         self.nuisance = Nuisance(variances, _REGIMES, _AR_COEFFICIENT, _SWITCHING_RATE)
@@ -67,38 +74,42 @@ class Nowcaster(Observer):
 
     def observe(self, chunk: Labelled, before: Checkpoint) -> Observed:
         cohort = self._cohort(chunk)
-        hazards = self._delays.hazards(before.life_table, cohort, chunk.as_of)
-        completeness = -np.expm1(-hazards.so_far)
-        # Rows that come in groups also wait in groups. The square was set on the city hotel.
-        missed, region = self._find_region(chunk, before, completeness, self._dispersion**2)
-        can_come = ~region.rows if region else np.ones(len(chunk.labels), dtype=bool)
-        hazards.so_far[~can_come] = 0  # Their silence says nothing.
-        delayed = self._delayed_model(chunk, hazards)
-
         known = chunk.known
-        n_expected = (every_class(chunk.label_free.expected) * completeness)[can_come].sum()
-        is_unexpected = _is_unexpected(delayed, len(cohort.reported), n_expected)
+        hazards = self._delays.hazards(before.life_table, cohort, chunk.as_of)
+        missed, region = self._find_region(chunk, before, -np.expm1(-hazards.so_far), self._grouping)
+        can_come = ~region.rows if region else np.ones(len(known), dtype=bool)
         is_complete = self._delays.clock.is_complete(
             cohort.timing.take(can_come), known[can_come], chunk.as_of
         )
-        is_set_aside = is_unexpected and known.sum() < COMPLETE * can_come.sum()
-        fair = known if is_complete and not is_set_aside else known & np.isnan(cohort.timing.label_time)
         notices = list(self._changed_delays(cohort, is_complete))
-        if is_set_aside:
-            notices.append(UNEXPECTED_DELAYS(labelled=int(known.sum()), expected=float(n_expected)))
 
-        model: FairLabels = delayed
+        as_of = chunk.as_of
+        last_label = np.fmax.reduce(cohort.timing.label_time, initial=-np.inf)
+        until_last = self._delays.hazards(before.life_table, cohort, last_label)
+        n_missing = _expected_between(chunk, until_last, hazards)[can_come & ~known].sum()
+        if is_stalled := n_missing > _MAX_MISSING_LABELS * self._grouping:
+            as_of, hazards = last_label, until_last
+            notices.append(_STALLED(expected=float(n_missing)))
+        hazards.so_far[~can_come] = 0  # Their silence says nothing.
+        delayed = self._delayed_model(chunk, hazards)
+
+        is_unexpected = bool(len(cohort.reported)) and _is_unexpected(delayed)
+        is_doubtful = (is_unexpected or is_stalled) and known.sum() < COMPLETE * can_come.sum()
+        fair = known if is_complete and not is_doubtful else known & np.isnan(cohort.timing.label_time)
         if is_unexpected:
             model = self._fair_model(chunk, fair)
             likelihood = model.likelihood() or self.no_evidence.likelihood
             pending = self._left_over(chunk)
+            notices += [_UNEXPECTED_DELAYS()] * bool(is_doubtful)
         else:
+            model = delayed
             mode, _ = delayed.mode(
                 before.level.mean, np.linalg.inv(before.level.covariance + self._own_covariance)
             )
-            likelihood = delayed.likelihood_near(mode)
+            has_news = known.any() or hazards.so_far.any()
+            likelihood = delayed.likelihood_near(mode) if has_news else self.no_evidence.likelihood
             pending = every_class(delayed.expected(mode))
-        counts = self._delays.count(cohort, chunk.as_of, pending * (can_come & ~known)[:, None])
+        counts = self._delays.count(cohort, as_of, pending * (can_come & ~known)[:, None])
         return Observed(
             model, fair, region, Evidence(likelihood, 0.0, missed, counts, 1.0 * is_unexpected), notices
         )
@@ -133,10 +144,15 @@ class Nowcaster(Observer):
                 return
 
 
-def _is_unexpected(model: DelayedLabels, n_reported: int, n_expected: float) -> bool:
+def _expected_between(chunk: Labelled, earlier: Hazards, later: Hazards) -> Floats:
+    """For each row that had no label at the earlier time, its chance of getting one by the later."""
+    forecast = every_class(chunk.label_free.expected)
+    before, after = ((forecast * np.exp(-hazards.so_far)).sum(axis=1) for hazards in (earlier, later))
+    return 1 - after / before.clip(1e-300)
+
+
+def _is_unexpected(model: DelayedLabels) -> bool:
     """Whether the labels so far are beyond what a factor on the hazards can be trusted to explain."""
-    if not n_reported:
-        return bool(n_expected > _MAX_ABSENT_LABELS)
     log_hazards, standard_errors = model.log_hazards()
     return bool((np.abs(log_hazards) - 2 * standard_errors > _MAX_LOG_HAZARD).any())
 

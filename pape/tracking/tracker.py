@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -283,13 +284,11 @@ class Tracker(CheckpointedEstimator):
 
         candidates = self._candidates(chunk, among)
         model = self._observe(chunk).model
-        return smallest_budget(
-            tilted,
-            model,
-            lambda budget: self.choose(chunk, budget, among=candidates),
-            len(candidates),
-            is_enough,
-        )
+        choose = partial(self.choose, chunk, among=candidates)
+        needed = smallest_budget(tilted, model, choose, len(candidates), is_enough)
+        # Labels that were set aside are no part of the forecast, but count once all have come.
+        can_label_all = len(candidates) == len(self._candidates(chunk, None))
+        return len(candidates) if needed is None and can_label_all else needed
 
     def _candidates(self, chunk: int, among: Any) -> Ints:
         candidates = super()._candidates(chunk, among)

@@ -47,7 +47,7 @@ def test_moving_features_make_drift_likelier(fitted):
     assert drifting_weight(moving, 0) > drifting_weight(calm, 0) + 0.15
 
 
-def test_a_chunk_with_labels_makes_fast_drift_likelier(fitted):
+def test_a_chunk_with_labels_makes_drift_likelier(fitted):
     without, with_one = fitted.fresh(), fitted.fresh()
     follow(without, range(1, 6), budget=0)
     follow(with_one, range(1, 6), budget=1)
@@ -115,3 +115,35 @@ def test_many_healthy_series_share_one_false_alarm_rate():
         return any(detect_shifts([LabelResidual(z, 900) for z in series], n_series=15).sides)
 
     assert np.mean([any(map(has_alarm, run)) for run in runs]) <= 0.1
+
+
+def test_labels_overrule_a_loss_model_that_expects_a_rise_which_does_not_come():
+    def rows(n, seed, shift=0.0, effect=1.0):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(shift, 0.8, n)
+        return x[:, None], 100 + x + np.exp(effect * x) * rng.normal(size=n), 100 + x
+
+    tracker = Tracker(["mae"], problem="regression").fit(*rows(4000, 0))
+    for X, y, scores in (rows(600, seed, effect=0) for seed in range(1, 6)):
+        tracker.label(tracker.add(X, scores), range(600), y)
+    X, y, scores = rows(600, 9, shift=1, effect=0)
+    assert tracker.estimate(tracker.add(X, scores))["mae"].value == pytest.approx(
+        np.abs(y - scores).mean(), rel=0.15
+    )
+
+
+def test_a_class_that_the_model_all_but_rules_out_is_followed_once_it_turns_up():
+    def rows(n, seed, share):
+        rng = np.random.default_rng(seed)
+        p = rng.uniform(0.1, 0.9, n)
+        scores = np.column_stack([p, 1 - p, 10 ** rng.uniform(-12, -6, n)])
+        y = np.where(rng.random(n) < share, 2, 1 * (rng.random(n) > p))
+        return p[:, None], y, scores / scores.sum(axis=1, keepdims=True)
+
+    tracker = Tracker(["accuracy"], classes=[0, 1, 2]).fit(*rows(4000, 0, share=0))
+    assert tracker.forecast(tracker.add(*rows(600, 1, share=0)[::2])).expected[:, 2].sum() < 0.01
+    for X, y, scores in (rows(600, seed, share=0.3) for seed in range(2, 6)):
+        tracker.label(tracker.add(X, scores), range(600), y)
+    for _ in range(3):
+        chunk = tracker.add(X, scores)
+    assert tracker.forecast(chunk).expected[:, 2].mean() == pytest.approx(0.3, abs=0.07)

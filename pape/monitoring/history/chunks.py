@@ -12,7 +12,6 @@ from pape.estimators.result import Result
 from pape.monitoring.evaluation import ReadyChunk, advanced, ready_chunk
 from pape.monitoring.history.store import Store, StoredChunk
 from pape.monitoring.reference import FittedReference
-from pape.tables.labels import row_keys
 from pape.tracking.replay import NO_DELAY, replay
 
 _MOST_OF_AN_AUDIT = 0.9  # Set by hand: a few chosen rows may never get a label.
@@ -25,15 +24,12 @@ def read_chunk(store: Store, reference: FittedReference, chunk: StoredChunk) -> 
 
 def _is_audited(store: Store, rows: pd.DataFrame) -> Bools:
     """The chosen rows whose audit is back. Before that, their labels may have come one class first like the rest."""
-    if (audited := store.audited()).empty:
-        return np.zeros(len(rows), dtype=bool)
-    audited = audited.astype({"id": rows["id"].dtype, "instant": "int64"})
-    answered = row_keys(rows).merge(audited, how="left")["answered"]
-    is_chosen = answered.notna().to_numpy()
-    if rows["label"][is_chosen].notna().mean() >= _MOST_OF_AN_AUDIT:
+    answers = store.audit_answers(rows)
+    is_chosen = ~np.isnan(answers)
+    if rows["label"][is_chosen].count() >= _MOST_OF_AN_AUDIT * is_chosen.sum():
         return is_chosen
     is_untimed = rows["label_time"].isna().to_numpy() if "label_time" in rows else False
-    return (answered == 1).to_numpy() | (is_chosen & is_untimed)
+    return (answers == 1) | (is_chosen & is_untimed)
 
 
 class ResumedChunk:

@@ -403,6 +403,14 @@ class Store(_Tables):
         """The rows that `choose` named, and whether their audit was `answered`."""
         return self._frame("SELECT * FROM audited")
 
+    def audit_answers(self, rows: pd.DataFrame) -> Floats:
+        """For each clean row: 1 if its audit was answered, 0 if not yet, and NaN if `choose` never named it."""
+        if not self._value("SELECT 1 FROM audited LIMIT 1"):
+            return np.full(len(rows), np.nan)
+        self._set_keys(row_keys(rows))
+        query = "SELECT answered FROM keys LEFT JOIN audited USING (id, instant) ORDER BY keys.rowid"
+        return np.array(self._column(query), dtype=float)
+
     def write_audited(self, keys: pd.DataFrame, answered: bool) -> None:
         statement = "REPLACE INTO audited" if answered else "INSERT OR IGNORE INTO audited"
         self._insert(statement, keys[["id", "instant"]].assign(answered=answered))

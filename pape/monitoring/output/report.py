@@ -7,6 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from pape.monitoring import status
+from pape.monitoring.feature_checks import BROKEN_INPUT_CODES
 from pape.monitoring.output.chunk_names import ChunkNames, in_segments, time_format
 from pape.monitoring.output.phrases import STATES, between, count, listed, number
 from pape.monitoring.output.points import against_limit, describe_worst, value_of
@@ -113,6 +114,8 @@ class Report:
         ]
         if needed := sum(notice.fields["count"] for notice in latest if notice.code == "labels_needed"):
             return f" About {count(needed, 'chosen label')} would decide it."
+        if any(notice.code in BROKEN_INPUT_CODES for notice in latest):
+            return " Mend the features or scores that the warnings name, or label every row."
         if self.summary.method != "tracker" and any(notice.code == "cannot_tell" for notice in latest):
             return " With --method tracker, a few chosen labels can decide it, and pape says how many."
         return ""

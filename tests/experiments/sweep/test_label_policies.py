@@ -5,6 +5,9 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from pape.experiments import config
+from pape.experiments.cli import main
+from pape.experiments.reporting.analysis.study import Study
+from pape.experiments.reporting.text import wording
 from pape.experiments.sweep.plan import Plan
 
 SOURCE = """
@@ -140,3 +143,50 @@ def test_claims_of_concept_shift_are_stored_for_the_method_that_makes_them(bench
     assert claimed[0].tolist() == [0] * 20
     assert claimed[50].iloc[:10].tolist() == [0] * 10
     assert claimed[50].iloc[-1] == 1
+
+
+TIMED = ["table.time=at", "table.label_time=known_at"]
+
+
+def add_label_times(folder, delay_of_positives=30):
+    """A row a minute, so a chunk takes 100 minutes. Negatives take 250."""
+    rows = pd.read_csv(folder / "rows.csv")
+    rows["at"] = pd.date_range("2024-01-01", periods=len(rows), freq="min")
+    rows["known_at"] = rows["at"] + pd.to_timedelta(rows["label"].map({0: 250, 1: delay_of_positives}), "min")
+    rows.to_csv(folder / "rows.csv", index=False)
+    return rows
+
+
+def test_natural_labels_are_those_known_as_a_chunk_ends_or_that_many_chunks_later(bench, folder):
+    labels = add_label_times(folder)["label"][1600:].to_numpy().reshape(20, 100)
+    run = bench(COUNTER, *TIMED, "labels.policies=[natural,natural2,late1]")
+    counts = (
+        run.estimates.query("metric == 'accuracy'")
+        .groupby("age")["estimate"]
+        .apply(lambda own: (1000 * own).round().tolist())
+    )
+    assert counts[0] == labels[:, :70].sum(axis=1).tolist()
+    assert counts[2] == (50 + labels[:, 50:].sum(axis=1)).tolist()
+
+
+def test_a_natural_policy_brings_its_baselines_and_is_reported_apart(bench, folder):
+    add_label_times(folder)
+    run = bench(*TIMED, "labels.policies=[natural,late1]", "methods=[cbpe,tracker,completeness]")
+    study = Study(run)
+    rows = study.by_policy.query("method != 'cbpe'")
+    assert set(zip(rows["labels"], rows["method"], strict=True)) == {
+        ("1 late", "tracker"), ("natural", "tracker"), ("natural", "completeness"),
+    }  # fmt: skip
+    assert [wording.figure_label(study.overall, key) for key in ("cbpe", "tracker")] == [
+        "CBPE",
+        "Tracker (ours) + labels",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"), [([], "needs label times"), (TIMED, "not a time from its row's own on")]
+)
+def test_natural_labels_without_good_times_get_a_message(folder, small, capsys, overrides, message):
+    add_label_times(folder, delay_of_positives=-30)
+    assert main([*small, "n_jobs=1", *overrides, "labels.policies=[natural]"]) != 0
+    assert message in "".join(capsys.readouterr())

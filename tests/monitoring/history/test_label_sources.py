@@ -110,3 +110,15 @@ def test_the_same_values_at_another_float_width_change_nothing(tmp_path):
     for labels in (narrow[["key", label]], tmp_path / "labels.csv"):
         update = history.update(narrow.drop(columns=label), labels)
         assert (update.rows, update.labels, update.periods, update.faults) == (0, 0, [], [])
+
+
+def test_a_label_with_a_later_time_overrules_no_label_of_the_row_and_is_noted(history):
+    table = history.update(CUSTOMERS[0], timed(CUSTOMERS[1])).estimates
+    assert table["realized"][0] == ((CUSTOMERS[0]["score"] > 0.5) == CUSTOMERS[0]["label"]).mean()
+    assert "joined_by_id" in [fault.code for fault in table.summary.faults]
+
+
+def test_once_ids_are_known_to_recur_a_newcomer_s_early_label_waits_too(history):
+    newcomers = [rows.assign(key=lambda rows: "new" + rows["key"].astype(str)) for rows in CUSTOMERS]
+    history.update(unlabelled(pd.concat([*CUSTOMERS[:2], newcomers[1]])), timed(newcomers[2]))
+    assert by_period(history, "labelled_rows") == [0, 0]

@@ -1,6 +1,6 @@
 import pandas as pd
 import pytest
-from history_rows import DROP, by_period, week, weeks
+from history_rows import DROP, by_period, labels_of, unlabelled, week, weeks
 
 from pape import InputError
 from pape.monitoring.checks import missing_periods
@@ -63,4 +63,25 @@ def test_a_whole_file_in_the_future_is_refused(history):
 
 def test_a_whole_file_with_a_later_year_hides_no_alert(history):
     history.update(weeks([0, 53]))
+    assert history.update(week(1, **DROP)).new_alerts
+
+
+@pytest.mark.parametrize("mended_first", [False, True])
+def test_a_whole_file_with_a_wrong_date_can_be_taken_back(history, mended_first):
+    rows = week(1)
+    history.update(unlabelled(week(0)))
+    history.update(unlabelled(rows).assign(at=rows["at"] + pd.Timedelta(weeks=52)), labels_of(rows))
+    if mended_first:
+        history.update(unlabelled(rows))
+    assert history.remove("2025-01-08") == 350
+    update = history.update(unlabelled(rows))
+    assert (by_period(history, "rows"), by_period(history, "labelled_rows")) == ([350, 350], [0, 350])
+    assert not update.estimates.summary.warnings
+    assert list(history.choose(1, "2024-01-01")) == ["key"]
+
+
+def test_a_later_year_hides_no_alert_of_an_update_that_was_killed(history):
+    history.update(weeks([0, 53]))
+    with pytest.raises(ConnectionError), history.updating(week(1, **DROP)):
+        raise ConnectionError
     assert history.update(week(1, **DROP)).new_alerts
