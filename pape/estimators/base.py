@@ -279,7 +279,7 @@ class SequentialEstimator(Method):
         self._require_fitted()
         if not self._times:
             raise InputError("advance needs label times. Give fit the reference's time and label_time.")
-        self._move_clock(self._times.read([as_of], "as_of")[0])
+        self._move_clock(self._times.read(as_of, "as_of", 1)[0])
 
     def estimate(self, chunk: int) -> Result:
         """The chunk's metrics, given every label so far."""

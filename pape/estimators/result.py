@@ -49,16 +49,18 @@ class Estimate:
     def clipped(self, low: float, high: float) -> "Estimate":
         """To the values that are still possible. The interval moves inside them, and keeps its width if it can.
 
-        If `value` is not among them, the estimate was wrong, and nothing narrower than their range is known.
+        If the interval holds none of them, the estimate was wrong, and nothing narrower than their range is known.
         """
         value = min(max(self.value, low), high)
         if math.isnan(width := self.upper - self.lower):
             return replace(self, value=value)
-        if value != self.value:
+        if value != self.value and (self.upper < low or self.lower > high):
             return replace(self, value=value, lower=low, upper=high, _predictive=Clipped(None, low, high))
         lower = max(low, min(self.lower, high - width))
         upper = min(high, max(self.upper, low + width))
-        return replace(self, lower=lower, upper=upper, _predictive=Clipped(self._predictive, low, high))
+        return replace(
+            self, value=value, lower=lower, upper=upper, _predictive=Clipped(self._predictive, low, high)
+        )
 
     def probability_below(self, limit: float) -> float:
         """The probability that the realized value is below `limit`; NaN for methods without intervals."""

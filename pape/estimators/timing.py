@@ -47,7 +47,7 @@ class TimeReader:
         if self._has_due != (due is not None):
             raise InputError("Pass due for both the reference and production, or for neither.")
         times = self.read(time, "time", n_rows)
-        due = None if due is None else self.read(due, "due", len(times))
+        due = None if due is None else self._not_before(self.read(due, "due", len(times)), times)
         if due is not None:
             inputs.refuse(
                 due < times, "due", "before their row's time", "Check that the two are not swapped."
@@ -55,12 +55,18 @@ class TimeReader:
         return Timing(times, due, np.full(len(times), np.nan))
 
     def with_labels(self, timing: Timing, rows: Ints, label_time: Any) -> Timing:
-        times = self.read(label_time, "label_time", len(rows), optional=True)
+        times = self._not_before(
+            self.read(label_time, "label_time", len(rows), optional=True), timing.time[rows]
+        )
         remedy = "A label cannot be known before its row is scored. Check the columns and their time zones."
         inputs.refuse(times < timing.time[rows], "label_time", "before their row's time", remedy)
         merged = timing.label_time.copy()
         merged[rows] = times
         return timing._replace(label_time=merged)
+
+    def _not_before(self, times: Floats, own: Floats) -> Floats:
+        """A date alone, on its row's own day, means that row's time."""
+        return times if self._takes_numbers else np.where(times == np.floor(own), own, times)
 
     def read(self, values: Any, name: str, count: int | None = None, optional: bool = False) -> Floats:
         """One value stands for `count` alike."""

@@ -1,6 +1,6 @@
 """Which of a chunk's labels are known by now, and which of those are a fair sample."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +8,15 @@ import pandas as pd
 
 from pape.base.arrays import Bools, Floats
 from pape.base.names import truncated
+from pape.base.notices import Notice, NoticeKind
 from pape.errors import InputError
 from pape.estimators.timing import Timing
 from pape.metrics.rows import Labels
 from pape.tables.label_times import DAY, days, not_before
 from pape.tables.labels import NO_TIME
+from pape.tables.schema import Schema
 from pape.tables.times import microseconds
-from pape.tracking.delays import Clock
+from pape.tracking.delays import Clock, refuse_young_reference
 from pape.tracking.detector import FEWEST_LABELS, only_one_class_arrived
 
 AS_OF_UNUSED = (
@@ -23,69 +25,30 @@ AS_OF_UNUSED = (
 )
 
 
-@dataclass(frozen=True)
-class Arrivals:
-    """The rules for a monitor's labels. Times are in microseconds."""
+NEWEST_LABELS = 10
+"""The clock is read from this many of the latest label times, so that a few stray ones can be passed over."""
+# All set by hand.
+_MOST_OF_AN_AUDIT = 0.9  # A few chosen rows may never get a label.
+_LONG_PAUSE, _SHORTEST_STRAY_GAP = (
+    3,
+    28 * DAY,
+)  # The first is in the reference's longest pauses between labels.
+_MAX_ABSENT_LABELS = 15
 
-    maturity: int = 0
-    unreported: float | None = None
-    """The coded label of a mature row that has none."""
-    clock: Clock | None = None
-    """Of the reference's delays, if a classifier's labels have times."""
-
-    def mature_at(self, rows: pd.DataFrame) -> np.ndarray:
-        return microseconds(rows["due"]) if "due" in rows else microseconds(rows["instant"]) + self.maturity
-
-    def as_of(self, rows: pd.DataFrame, now: int | None, is_audited: Bools) -> "Arrived":
-        """`now` is None if no time tells of any label. An audit's labels count at once, whatever their time."""
-        labels = rows["label"].to_numpy(float)
-        if not (self.maturity or "due" in rows or "label_time" in rows):
-            return Arrived(labels, labels, np.ones(len(rows), dtype=bool))
-        now = NO_TIME + 1 if now is None else now
-        mature_at = self.mature_at(rows)
-        if "label_time" in rows:
-            return self._with_times(rows, now, mature_at, is_audited)
-        is_mature = mature_at <= now
-        if self.unreported is not None:
-            labels = np.where(np.isnan(labels) & is_mature, self.unreported, labels)
-        counts = is_mature | is_audited
-        will_change = ~counts & (~np.isnan(labels) | (self.unreported is not None))
-        return Arrived(
-            np.where(counts, labels, np.nan), labels, counts, None, _earliest(mature_at[will_change])
-        )
-
-    def _with_times(
-        self, rows: pd.DataFrame, now: int, mature_at: np.ndarray, is_audited: Bools
-    ) -> "Arrived":
-        timing = timing_of(rows)
-        labels = rows["label"].to_numpy(float)
-        is_audited = is_audited & ~np.isnan(labels)
-        has_come = timing.label_time <= now / DAY
-        is_awaited = ~is_audited & (timing.label_time > now / DAY)
-        labels = np.where(has_come | is_audited, labels, np.nan)
-        timing = timing._replace(label_time=np.where(has_come & ~is_audited, timing.label_time, np.nan))
-        if self.unreported is not None:
-            labels, silent = timing._replace(due=mature_at / DAY).with_silence(
-                labels, self.unreported, now / DAY
-            )
-            timing = timing._replace(label_time=silent.label_time)
-        known = ~np.isnan(labels)
-        is_complete = self.clock is None or self.clock.is_complete(timing, known, now / DAY)
-        is_awaited |= ~known & (self.unreported is not None)
-        if self.clock:
-            is_awaited |= self.clock.is_waiting(timing, known, now / DAY)
-        return Arrived(
-            labels, labels, is_audited | is_complete, timing, now + 1 if is_awaited.any() else None
-        )
-
-    def of_reference(self, rows: pd.DataFrame) -> Timing | None:
-        """A label that is never reported is known once its row is mature."""
-        if "label_time" not in rows:
-            return None
-        timing = timing_of(rows)
-        return timing._replace(
-            label_time=np.where(np.isnan(timing.label_time), self.mature_at(rows) / DAY, timing.label_time)
-        )
+_STALLED = NoticeKind(
+    "delays_changed",
+    "No label has come since {since}, which is far longer than any pause in the reference. That silence is not taken "
+    "as evidence. Check that every label so far was given.",
+)
+_STRAY_LABEL_TIMES = NoticeKind(
+    "stray_dates",
+    "Labels dated long after all others: {count:,}, the last on {date}. They wait. Correct them, or give --as-of.",
+)
+_NO_REPORTS = NoticeKind(
+    "delays_changed",
+    "No label was reported for these rows, where about {expected:,.0f} were expected. So their silence is not taken "
+    "for the unreported label. Check that every label so far was given.",
+)
 
 
 @dataclass(frozen=True)
@@ -95,18 +58,129 @@ class Arrived:
     held: Floats
     """Those, and the ones that wait for their rows to mature. All of them bound the estimates."""
     could_be_fair: Bools
-    timing: Timing | None = None
-    next_change: int | None = None
+    fair: Bools
+    """The rows whose labels were not selected by their value."""
+    timing: Timing | None
+    next_change: int | None
     """When the mere passing of time may next change any of this."""
+    notices: list[Notice]
 
-    def fair(self, reference_labels: Labels, is_classifier: bool, is_audited: Bools) -> Bools:
-        """The rows whose labels were not selected by their value."""
-        fair = self.could_be_fair & ~np.isnan(self.labels)
-        # Setting aside a handful only when they are alike would select on their value too.
-        is_too_few = fair.sum() < min(FEWEST_LABELS, len(fair))
-        is_one_sided = only_one_class_arrived(reference_labels, np.where(fair, self.labels, np.nan))
-        is_biased = is_classifier and (is_too_few or is_one_sided)
-        return fair & is_audited if is_biased else fair
+
+class Arrivals:
+    """The rules for a monitor's labels, learned from the reference's clean rows. Times are in microseconds."""
+
+    def __init__(self, reference: pd.DataFrame, schema: Schema, maturity: int) -> None:
+        self._maturity = maturity
+        self._unreported = schema.unreported
+        self._is_classifier = bool(schema.problem.classes)
+        self._reported_share = float((reference["label"] != schema.unreported).mean())
+        self.reference_timing = None
+        self._clock = None
+        self._longest_pause = np.inf
+        if "label_time" in reference:
+            timing = timing_of(reference)
+            is_reported = ~np.isnan(timing.label_time)
+            if not is_reported.any():
+                raise InputError(f"The reference has no times in {schema.roles.label_time!r}. Add them.")
+            if self._is_classifier:
+                refuse_young_reference(timing.take(is_reported), reference["label"].to_numpy()[is_reported])
+            self._longest_pause = _longest_pause(timing.take(is_reported))
+            # A label that is never reported is known once its row is mature.
+            label_times = np.where(is_reported, timing.label_time, self._mature_at(reference) / DAY)
+            self.reference_timing = timing._replace(label_time=label_times)
+            self._clock = Clock(self.reference_timing) if self._is_classifier else None
+
+    def time_shown(self, newest: Sequence[int]) -> tuple[int | None, list[Notice]]:
+        """The latest of these times of labels, or of rows, but for a few that leap ahead of the rest."""
+        times = np.sort(newest)[-NEWEST_LABELS:]
+        leaps = np.flatnonzero(np.diff(times) > max(_LONG_PAUSE * self._longest_pause, _SHORTEST_STRAY_GAP))
+        if not len(leaps):
+            return latest_of(times), []
+        count = len(times) - 1 - leaps[-1]
+        return int(times[leaps[-1]]), [_STRAY_LABEL_TIMES(count=int(count), date=_date(times[-1]))]
+
+    def now(self, as_of: int | None, newest: Sequence[int]) -> tuple[int | None, list[Notice]]:
+        """The time by which every label has been given. It stays at the latest label if none has come for long."""
+        shown, strays = self.time_shown(newest)
+        if as_of is None:
+            return shown, strays
+        if shown is not None and as_of - shown > _LONG_PAUSE * self._longest_pause:
+            return shown, [_STALLED(since=_date(shown))]
+        return as_of, []
+
+    def as_of(
+        self, rows: pd.DataFrame, now: int | None, reference_labels: Labels, answers: Floats
+    ) -> Arrived:
+        """`now` is None if no time tells of any label.
+
+        `answers` is NaN for a row that was never chosen for an audit, 1 if its label came in a table of such rows
+        alone, and otherwise 0.
+        """
+        now = NO_TIME + 1 if now is None else now
+        held = rows["label"].to_numpy(float)
+        timing = timing_of(rows) if "label_time" in rows else None
+        is_chosen = ~np.isnan(answers)
+        is_future = np.zeros(len(rows), dtype=bool)
+        if timing:
+            is_future = timing.label_time > now / DAY
+            held = np.where(is_future | (np.isnan(timing.label_time) & ~is_chosen), np.nan, held)
+        # Until most of an audit is back, its labels may have come one class first, like the rest.
+        is_whole_audit = (~np.isnan(held[is_chosen])).sum() >= _MOST_OF_AN_AUDIT * is_chosen.sum()
+        is_answer = np.isnan(timing.label_time) if timing else answers == 1
+        is_audited = is_chosen & ~np.isnan(held) & (is_whole_audit | is_answer)
+
+        has_maturity = bool(self._maturity) or "due" in rows
+        mature_at = self._mature_at(rows) if has_maturity else np.full(len(rows), NO_TIME)
+        is_mature = mature_at <= now
+        is_silent, notices = self._silent(held, is_mature)
+        held = np.where(is_silent, self._unreported or 0, held)
+        is_known = ~np.isnan(held)
+        will_mature = ~is_mature & ~is_audited & (is_known | (self._unreported is not None))
+        changes = [*mature_at[will_mature], *[now + 1] * bool(is_future.any())]
+
+        could_be_fair = is_audited | is_mature
+        labels = np.where(could_be_fair, held, np.nan)
+        if timing and self._clock:
+            reported_at = np.where(is_known & ~is_audited, timing.label_time, np.nan)
+            timing = timing._replace(label_time=np.where(is_silent, mature_at / DAY, reported_at))
+            could_be_fair = is_audited | self._clock.is_complete(timing, is_known, now / DAY)
+            labels = held
+            changes += [now + 1] * bool(self._clock.is_waiting(timing, is_known, now / DAY).any())
+        fair = could_be_fair & is_known
+        if self._is_classifier and _is_biased(reference_labels, np.where(fair, held, np.nan)):
+            fair = is_audited & is_whole_audit
+        next_change = int(min(changes)) if changes else None
+        return Arrived(
+            labels, held, could_be_fair, fair, timing if self._clock else None, next_change, notices
+        )
+
+    def _mature_at(self, rows: pd.DataFrame) -> np.ndarray:
+        return microseconds(rows["due"]) if "due" in rows else microseconds(rows["instant"]) + self._maturity
+
+    def _silent(self, labels: Floats, is_mature: Bools) -> tuple[Bools, list[Notice]]:
+        """The rows that get the unreported label."""
+        is_silent = np.isnan(labels) & is_mature & (self._unreported is not None)
+        expected = self._reported_share * is_silent.sum()
+        if expected > _MAX_ABSENT_LABELS and np.isnan(labels).all():
+            return np.zeros_like(is_silent), [_NO_REPORTS(expected=float(expected))]
+        return is_silent, []
+
+
+def _is_biased(reference_labels: Labels, labels: Floats) -> bool:
+    """Setting aside a handful only when they are alike would select on their value too."""
+    is_too_few = np.count_nonzero(~np.isnan(labels)) < min(FEWEST_LABELS, len(labels))
+    return bool(is_too_few) or only_one_class_arrived(reference_labels, labels)
+
+
+def _longest_pause(timing: Timing) -> float:
+    """Between labels, while rows were coming. It is at least a day, since times may be dates alone."""
+    times = np.sort(timing.label_time)
+    times = times[: np.searchsorted(times, timing.time.max(), side="right") + 1]
+    return DAY * float(np.diff(times, prepend=timing.time.min()).max(initial=1))
+
+
+def _date(time: int) -> str:
+    return str(np.datetime64(int(time), "us").astype("datetime64[D]"))
 
 
 def timing_of(rows: pd.DataFrame) -> Timing:
@@ -122,16 +196,12 @@ def timing_of(rows: pd.DataFrame) -> Timing:
     return Timing(days(rows["instant"]), days(rows["due"]) if "due" in rows else None, days(label_times))
 
 
-def row_clock(rows: pd.DataFrame) -> np.ndarray:
+def newest_times(rows: pd.DataFrame) -> list[int]:
     """The times in clean rows that show how late it is: those of their labels or, if labels have none, their own."""
-    return microseconds(
-        rows["label_time"][rows["label"].notna()] if "label_time" in rows else rows["instant"]
-    )
+    if "label_time" not in rows:
+        return [int(microseconds(rows["instant"]).max())]
+    return microseconds(rows["label_time"][rows["label"].notna()].dropna().nlargest(NEWEST_LABELS)).tolist()
 
 
 def latest_of(times: Iterable[int | None]) -> int | None:
     return max((int(time) for time in times if time is not None and time != NO_TIME), default=None)
-
-
-def _earliest(times: np.ndarray) -> int | None:
-    return int(times.min()) if len(times) else None

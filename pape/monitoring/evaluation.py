@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pape.base.arrays import Bools
+from pape.base.arrays import Floats
 from pape.base.notices import Notice, NoticeKind
 from pape.errors import InputError
 from pape.estimators.adapter import Adapter
@@ -58,7 +58,7 @@ _PARTLY_LABELLED = NoticeKind(
 _REALIZED_UNDEFINED = NoticeKind("realized_undefined", "Realized {metric} is undefined: {reason}.", "note")
 _STILL_ARRIVING = NoticeKind(
     "labels_arriving",
-    "Labels are still arriving: {share:.0%} have come, so they give no realized value yet.",
+    "Only {share:.0%} of the rows have a label so far, so only an audit's labels give a realized value.",
     "note",
 )
 _IMMATURE_LABELS = NoticeKind(
@@ -88,7 +88,6 @@ class ReadyChunk(NamedTuple):
     chunk: Chunk
     """With the labels that the method may have."""
     arrived: Arrived
-    fair: Bools
 
 
 def evaluate_chunks(
@@ -120,17 +119,17 @@ def advanced(reference: FittedReference, estimator: Adapter, now: int | None) ->
 
 
 def ready_chunk(
-    reference: FittedReference, rows: pd.DataFrame, now: int | None, is_audited: Bools | None = None
+    reference: FittedReference, rows: pd.DataFrame, now: int | None, answers: Floats | None = None
 ) -> ReadyChunk:
-    """Only a method that nowcasts gets labels that are a biased sample."""
-    is_audited = np.zeros(len(rows), dtype=bool) if is_audited is None else is_audited
-    arrived = reference.arrivals.as_of(rows, now, is_audited)
-    is_classifier = bool(reference.schema.problem.classes)
-    fair = arrived.fair(reference.stats(_segment_of(rows)).labels, is_classifier, is_audited)
-    rows = rows.assign(label=arrived.labels)
-    if reference.nowcasts:
-        return ReadyChunk(reference.chunk(rows, arrived.labels, arrived.timing), arrived, fair)
-    return ReadyChunk(reference.chunk(rows, np.where(fair, arrived.labels, np.nan)), arrived, fair)
+    """Only a method that nowcasts gets labels that are a biased sample. `answers` are as for `Arrivals.as_of`."""
+    answers = np.full(len(rows), np.nan) if answers is None else answers
+    arrived = reference.arrivals.as_of(rows, now, reference.stats(_segment_of(rows)).labels, answers)
+    timing = arrived.timing if reference.nowcasts else None
+    is_given = arrived.fair | (~np.isnan(timing.label_time) if timing else False)
+    chunk = reference.chunk(
+        rows.assign(label=arrived.labels), np.where(is_given, arrived.labels, np.nan), timing
+    )
+    return ReadyChunk(chunk, arrived)
 
 
 class ChunkEvaluator:
@@ -148,7 +147,8 @@ class ChunkEvaluator:
             raise InputError(
                 f"{reference.method.name} gave no estimate of {missing}. Take them out of metrics."
             )
-        chunk, self._arrived, fair = ready
+        chunk, self._arrived = ready
+        fair = self._arrived.fair
         self._reference = reference
         self._labels_needed = labels_needed
         self._filling = filling
@@ -345,7 +345,7 @@ class ChunkEvaluator:
 
     def _label_notices(self, results: list[MetricResult]) -> Iterator[Notice]:
         if self._n_labelled > (labelled := len(self._known)) and self._arrived.timing:
-            yield _STILL_ARRIVING(share=self._n_labelled / len(self._rows))
+            yield _STILL_ARRIVING(share=100 * self._n_labelled // len(self._rows) / 100)
         if not labelled:
             return
         if not self._is_fully_labelled:
@@ -357,6 +357,7 @@ class ChunkEvaluator:
                 yield _REALIZED_UNDEFINED(metric=metric.name, reason=metric.undefined_when)
 
     def _notices_of_held_labels(self, results: list[MetricResult]) -> Iterator[Notice]:
+        yield from self._arrived.notices
         held = self._arrived.held
         if n_immature := int((~np.isnan(held)).sum()) - self._n_labelled:
             yield _IMMATURE_LABELS(count=n_immature)

@@ -164,7 +164,7 @@ class Monitor:
         now = None if as_of is None else read_as_of(as_of, timezone)
         rows = Production(production, labels, schema, date_format or self.date_format, timezone)
         with rows.chunks(chunking) as (total, frames):
-            now = rows.newest if now is None else now
+            now, of_clock = reference.arrivals.now(now, rows.newest)
             results = list(track(evaluate_chunks(reference, frames, now), "Estimating", "chunk", total))
         return tabulate(
             reference,
@@ -172,7 +172,7 @@ class Monitor:
             production=rows.table.name,
             period=period,
             notes=rows.notes,
-            faults=rows.faults,
+            faults=[*rows.faults, *of_clock],
         )
 
     def backtest(
@@ -270,7 +270,7 @@ class Monitor:
                 f"Cannot use the method {fitted.method.name}: {fitted.obstacle}. Fit with another method."
             )
         check_limits(self.limits, fitted.metrics)
-        fitted.check_delays()
+        _ = fitted.arrivals  # So that a reference that is too young is refused now.
         self.reference_ = reference
         self.notes_ = fitted.notes
         self._fitted = fitted

@@ -7,13 +7,12 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from pape.base.names import did_you_mean, quoted
 from pape.base.notices import Notice, NoticeKind
-from pape.monitoring.arrivals import latest_of, row_clock
+from pape.monitoring.arrivals import NEWEST_LABELS, newest_times
 from pape.monitoring.checks import NEW_CLASSES, REPEATED_IDS, IdTally, StrayDates, repeated_ids, unused_labels
 from pape.monitoring.progress import track_rows
 from pape.tables import capacity
@@ -43,8 +42,8 @@ class Production:
         self.table = open_table(source, "production", schema.roles.scores[0])
         self.notes: list[str] = []
         self.faults: list[Notice] = []
-        self.newest: int | None = None
-        """The latest label time or, if labels have none, the newest row's time. In microseconds."""
+        self.newest: list[int] = []
+        """The latest label times or, if labels have none, the newest rows'. In microseconds."""
         self._roles = schema.roles
         self._new_classes: list[str] = []
         self._doubled = IdTally(REPEATED_IDS)
@@ -56,8 +55,6 @@ class Production:
             schema = replace(schema, decimal_mark=self.table.evident_decimal_mark or schema.decimal_mark)
             table = read_label_table(labels, schema, self._new_classes, date_format, timezone)
             self._join = LabelJoin(table, schema.roles.id)
-            if "known_at" in table:
-                self._note_times(table["known_at"])
 
     @contextmanager
     def chunks(self, chunking: Chunking) -> Iterator[ChunkFrames]:
@@ -65,6 +62,7 @@ class Production:
         batches = self._join.watch(self._batches) if self._join else self._batches
         batches = strays.watch(batches) if chunking.period else batches
         with cut(track_rows(self._watch_order(batches), self.table.known_rows), chunking) as (total, frames):
+            self.newest += self._join.newest_times(NEWEST_LABELS) if self._join else []
             yield ChunkFrames(total, map(self._finished, frames))
         self.faults += strays.faults() if chunking.period else []
         if (key := self._roles.id) and self.table.find(key):
@@ -85,9 +83,6 @@ class Production:
             self._doubled.add(rows["id"][rows.duplicated(["id", "instant"])])
         return self._join.attach(rows) if self._join else rows
 
-    def _note_times(self, times: Any) -> None:
-        self.newest = latest_of([self.newest, *([np.max(times)] if len(times) else [])])
-
     def _watch_order(self, batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         in_order = True
         latest = pd.Timestamp.min
@@ -95,7 +90,7 @@ class Production:
             if (instants := batch.get("instant")) is not None:
                 in_order = in_order and instants.is_monotonic_increasing and instants.iloc[0] >= latest
                 latest = instants.iloc[-1]
-                self._note_times(row_clock(batch))
+                self.newest += newest_times(batch)
             yield batch
         if not in_order:
             self.faults.append(_SORTED_BY_TIME(column=self._roles.timestamp))

@@ -16,7 +16,7 @@ from pape.estimators.base import Needs
 from pape.estimators.timing import Timing
 from pape.metrics.definitions import Metric
 from pape.metrics.rows import Rows
-from pape.monitoring.arrivals import Arrivals, timing_of
+from pape.monitoring.arrivals import Arrivals
 from pape.monitoring.feature_checks import FeatureChecks
 from pape.monitoring.methods import MethodChoice
 from pape.monitoring.progress import announce
@@ -24,7 +24,6 @@ from pape.shift.label_coverage import LabelCoverage, Region
 from pape.tables.coding import FeatureCoding
 from pape.tables.reference import CleanReference
 from pape.tables.schema import Schema
-from pape.tracking.delays import Clock, refuse_young_reference
 from pape.tracking.limits import FEWEST_ROWS, Limits
 from pape.tracking.replay import Chunk
 
@@ -85,25 +84,17 @@ class FittedReference:
     @property
     def nowcasts(self) -> bool:
         """Whether the method can be given labels that are no fair sample, since it reads their times."""
-        return "label_time" in self.table.rows and self.method.estimator.nowcasts
-
-    @property
-    def arrivals(self) -> Arrivals:
-        return Arrivals(self.maturity, self.schema.unreported, self._clock)
+        has_delays = "label_time" in self.table.rows and bool(self.schema.problem.classes)
+        return has_delays and self.method.estimator.nowcasts
 
     @cached_property
-    def _clock(self) -> Clock | None:
-        timing = Arrivals(self.maturity).of_reference(self.table.rows)
-        return Clock(timing) if timing and self.schema.problem.classes else None
+    def arrivals(self) -> Arrivals:
+        return Arrivals(self.table.rows, self.schema, self.maturity)
 
-    def check_delays(self) -> None:
-        """On the labels that were reported, since the time of the others is only assumed."""
-        rows = self.table.rows
-        if "label_time" in rows and self.schema.problem.classes:
-            reported = rows[rows["label_time"].notna()]
-            if reported.empty:
-                raise InputError(f"The reference has no times in {self.schema.roles.label_time!r}. Add them.")
-            refuse_young_reference(timing_of(reported), reported["label"].to_numpy())
+    def set_maturity(self, maturity: int) -> None:
+        if maturity != self.maturity:
+            self.maturity = maturity
+            vars(self).pop("arrivals", None)
 
     def unlabelled_region(self, rows: pd.DataFrame, known: Bools, forecast: Floats) -> Region | None:
         """From one chunk alone, for a method that does not look for one."""
@@ -212,7 +203,7 @@ class FittedReference:
         )
         with announce(f"Training {self.method.name} on {len(rows):,} reference rows"):
             X = schema.feature_frame(rows)
-            timing = self.arrivals.of_reference(rows) if self.nowcasts else None
+            timing = self.arrivals.reference_timing if self.nowcasts else None
             times = timing._asdict() if timing else {}
             return estimator.fit(
                 X, schema.labels(rows), schema.scores(rows), predictions=schema.predictions(rows), **times

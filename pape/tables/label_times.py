@@ -14,9 +14,11 @@ from pape.base.names import truncated
 from pape.errors import InputError
 from pape.tables.table import Table
 from pape.tables.times import (
+    EPOCH_UNITS,
     ISO,
     find_date_format,
     find_timezone,
+    holds_dates,
     microseconds,
     parse_seconds,
     parse_times,
@@ -26,6 +28,7 @@ from pape.tables.values import describe_cell
 
 DAY = 86_400_000_000
 """In microseconds."""
+_CLOCK_CHANGE = pd.Timedelta(hours=1)
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 _PLACEHOLDER_LEAD = pd.Timedelta(
     days=366
@@ -38,7 +41,15 @@ def days(instants: Any) -> Floats:
 
 
 def find_time_formats(table: Table, columns: Iterable[str], date_format: str | None) -> dict[str, str]:
-    return {name: date_format or find_date_format(table, name) for name in columns}
+    """Among several columns, a format for Unix times holds only for those of numbers."""
+
+    def is_written_out(name: str) -> bool:
+        return date_format in EPOCH_UNITS and holds_dates(next(table.batches([name]))[name])
+
+    return {
+        name: date_format if date_format and not is_written_out(name) else find_date_format(table, name)
+        for name in columns
+    }
 
 
 def read_label_times(column: pd.Series, date_format: str, table: Table, timezone: Any) -> pd.Series:
@@ -70,6 +81,10 @@ def read_arrival_columns(
         if name not in batch:
             times = pd.Series(pd.NaT, batch.index, "datetime64[us]")
         elif role == "due":
+            if (is_empty := batch[name].isna().to_numpy()).any():
+                raise InputError(
+                    f"{describe_cell(batch[name], is_empty, table)}. Every row needs its due time."
+                )
             times = read_times(batch[name], formats[name], table, timezone)["instant"]
         else:
             times = read_label_times(batch[name], formats[name], table, timezone)
@@ -121,6 +136,15 @@ def read_duration(duration: str | timedelta) -> int:
 
 
 def not_before(times: pd.Series, instants: pd.Series, clocks: pd.Series) -> pd.Series:
-    """A date without an hour reads as midnight. On its row's own day, it means that row's time."""
-    midnights = instants - (clocks - clocks.dt.normalize())
-    return times.mask(times == midnights, instants)
+    """A date without an hour reads as midnight. On its row's own day, it means that row's time.
+
+    It may have been read in the row's zone or in UTC, and the clocks may have changed that night.
+    """
+    dates = clocks.dt.normalize()
+    from_midnight = (times - (instants - (clocks - dates))).abs()
+    is_own_day = (
+        (from_midnight == pd.Timedelta(0))
+        | (from_midnight == _CLOCK_CHANGE)
+        | ((times == times.dt.normalize()) & (times >= dates))
+    )
+    return times.mask(is_own_day & (times < instants), instants)

@@ -194,6 +194,11 @@ class LabelJoin:
         self._replaced += int(np.sum(np.abs(joined["label"] - rows["label"]) > 0))
         return joined
 
+    def newest_times(self, count: int) -> list[int]:
+        """When the latest labels that have a row became known, if labels have times."""
+        times = self._labels.get("known_at", pd.Series(NO_TIME, self._labels.index))
+        return times[(times != NO_TIME) & (self._labels["instant"] != NO_TIME)].nlargest(count).tolist()
+
     @property
     def unused(self) -> pd.DataFrame:
         """The labels that have no row."""

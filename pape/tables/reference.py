@@ -67,9 +67,7 @@ def read_reference(
     chosen = replace(roles, features=names, categorical=categorical)
     schema = Schema(chosen, problem, features.dates, decimal_mark=table.evident_decimal_mark)
     if unreported_label is not None:
-        schema = replace(
-            schema, unreported=float(problem.read_labels([unreported_label], "unreported_label")[0])
-        )
+        schema = replace(schema, unreported=_coded(unreported_label, problem))
     notes = [*features.notes, *_prediction_notes(schema, sample, table, named)]
     for name in optional:
         if name not in named:
@@ -90,6 +88,14 @@ def read_reference(
 
 
 _NO_FEATURES = Features([], [], [], ["Features: none, since this method uses the scores alone."])
+
+
+def _coded(label: Any, problem: P) -> float:
+    try:
+        return float(problem.read_labels([label])[0])
+    except InputError as error:
+        known = f" The classes are {quoted(problem.classes)}." if problem.classes else ""
+        raise InputError(f"The unreported label, {label!r}, is no label of this model.{known}") from error
 
 
 def _in_time_order(

@@ -17,7 +17,7 @@ from pape.tables.ids import read_ids
 from pape.tables.label_times import find_time_formats, read_arrival_columns, refuse_untimed
 from pape.tables.outputs import P, read_labels, read_predictions, read_scores, require_known_class
 from pape.tables.table import Table
-from pape.tables.times import find_date_format, lacks_zone, read_times, require_one_zone
+from pape.tables.times import lacks_zone, read_times, require_one_zone
 from pape.tables.values import read_text
 
 NO_SEGMENT = "(missing)"
@@ -132,7 +132,7 @@ class Schema(Generic[P]):
         formats = find_date_formats(table, self.dates, date_format)
         arrival_formats = find_time_formats(table, filter(None, [label_time, roles.due]), date_format)
         if roles.timestamp:
-            date_format = date_format or find_date_format(table, roles.timestamp)
+            (date_format,) = find_time_formats(table, [roles.timestamp], date_format).values()
         segment_names = dict(self.segment_names)
         new_classes = [] if new_classes is None else new_classes
         optional = {*keep, *filter(None, [label, label_time])}.difference(roles.scores, self.features)

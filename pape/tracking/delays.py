@@ -215,16 +215,19 @@ def _horizons(timing: Timing) -> Floats:
 
 
 def _bin_edges(delays: Floats, groups: Ints, end: float) -> Floats:
-    """Quantiles in which all groups count alike, then steps that grow, and a thin bin for each common value."""
+    """Quantiles in which all groups count alike, their maxima, growing steps, and a thin bin for a common value."""
     weights = 1 / np.bincount(groups)[groups]
     levels = np.linspace(0, 1, _QUANTILES + 1)
     quantiles = np.quantile(delays, levels, weights=weights, method="inverted_cdf")
     values, index = np.unique(delays, return_inverse=True)
     is_repeated = np.bincount(index) > 1
     point_masses = values[is_repeated & (np.bincount(index, weights) > _POINT_MASS)]
-    start = max(np.median(quantiles), end / 300)
+    longest = [delays[groups == group].max() for group in np.unique(groups)]
+    start = max(np.quantile(quantiles, 0.25), end / 300)
     tail = np.geomspace(start, end, 2 + int(np.log(end / start) / np.log(_TAIL_RATIO)))
-    return np.unique(np.concatenate([[-_INSTANT, 0], quantiles, point_masses, point_masses - _INSTANT, tail]))
+    return np.unique(
+        np.concatenate([[-_INSTANT, 0], quantiles, longest, point_masses, point_masses - _INSTANT, tail])
+    )
 
 
 def refuse_young_reference(timing: Timing, labels: Floats) -> None:
@@ -234,8 +237,10 @@ def refuse_young_reference(timing: Timing, labels: Floats) -> None:
     by_class = (delays[is_older & (labels == label)] for label in np.unique(labels[is_older]))
     long_delay = max((np.quantile(own, 0.95) for own in by_class if len(own) >= 20), default=0)
     is_young = timing.label_time.max() - timing.time < long_delay
+    if timing.due is not None:
+        is_young &= timing.due > timing.label_time.max()
     # Both shares were set by hand. Labels that come in monthly batches pass the first test alone.
-    if is_young.mean() > 0.03 and delays[is_young].mean() < 0.75 * delays[is_older].mean():
+    if 0.02 < is_young.mean() < 1 and delays[is_young].mean() < 0.75 * delays[~is_young].mean():
         raise InputError(
             f"The reference is too young to show how long labels take: its newest {is_young.sum():,} rows had too "
             "little time for a slow label to come, and hold only quick ones. "

@@ -26,8 +26,11 @@ _BATCH_ROWS, _MIN_BATCHES = 100, 40  # for the dispersion. Set on the same data.
 _MAX_LOG_HAZARD = (
     1.2  # Delays are unexpected if a log-hazard is this far off, beyond two SEs. Set on the same data.
 )
+# They are also if, of the labels that should be the latest hundredth, there are thrice as many and 5 more. By hand.
+_LATE_SHARE, _LATE_FACTOR, _LATE_MARGIN = 0.01, 3, 5
 _MAX_MISSING_LABELS = 15  # Reporting has stalled if this many were expected since the last one. Set by hand.
-# A class's mean delay has changed if it moved by this factor and these standard errors, on this many rows. By hand.
+# A class's mean delay has changed if it moved by this factor, further than in any stretch of the reference, and by
+# these standard errors, on this many rows. Set by hand.
 _CHANGED_RATIO, _CHANGED_SES, _CHANGED_ROWS = 1.5, 4, 30
 
 _STALLED = NoticeKind(
@@ -60,6 +63,19 @@ class Nowcaster(Observer):
         # Rows that come in groups also wait in groups, so a gap in the labels means less. Set on the city hotel.
         self._grouping = self._dispersion**2
         self.life_table = self._delays.reference_table
+        # Where labels come in batches, say monthly, a week's delays depend on its place in the month.
+        parts = np.array_split(np.arange(len(labels)), np.clip(len(labels) // _BATCH_ROWS, 1, _MIN_BATCHES))
+        cohorts = (
+            self._delays.cohort(label_free.rows.take(part), timing.take(part), labels[part]) for part in parts
+        )
+        ratios = [
+            ratio
+            for one in cohorts
+            for ratio, _, count in self._delays.relative_delays(one)
+            if count >= _CHANGED_ROWS
+        ]
+        self._slowest = max([_CHANGED_RATIO, *ratios])
+        self._fastest = min([1 / _CHANGED_RATIO, *ratios])
         variances = np.append(0, self._dispersion / rows_by_group(self.life_table).clip(1))
         self.nuisance = Nuisance(variances, _REGIMES, _AR_COEFFICIENT, _SWITCHING_RATE)
         self.size += len(variances)
@@ -93,7 +109,9 @@ class Nowcaster(Observer):
         hazards.so_far[~can_come] = 0  # Their silence says nothing.
         delayed = self._delayed_model(chunk, hazards)
 
-        is_unexpected = bool(len(cohort.reported)) and _is_unexpected(delayed)
+        is_unexpected = bool(len(cohort.reported)) and (
+            self._has_late_labels(cohort, hazards) or _has_other_hazards(delayed)
+        )
         is_doubtful = (is_unexpected or is_stalled) and known.sum() < COMPLETE * can_come.sum()
         fair = known if is_complete and not is_doubtful else known & np.isnan(cohort.timing.label_time)
         if is_unexpected:
@@ -113,6 +131,12 @@ class Nowcaster(Observer):
         return Observed(
             model, fair, region, Evidence(likelihood, 0.0, missed, counts, 1.0 * is_unexpected), notices
         )
+
+    def _has_late_labels(self, cohort: Cohort, hazards: Hazards) -> bool:
+        """Whether many of a group's labels took longer than nearly all earlier ones, which no factor explains."""
+        late = np.bincount(cohort.groups, hazards.before[cohort.reported] > -np.log(_LATE_SHARE))
+        expected = _LATE_SHARE * np.bincount(cohort.groups)
+        return bool((late > self._dispersion * (_LATE_FACTOR * expected + _LATE_MARGIN)).any())
 
     def _cohort(self, chunk: Labelled) -> Cohort:
         assert chunk.timing is not None
@@ -138,7 +162,7 @@ class Nowcaster(Observer):
         """Until a chunk is complete, its labels are the quick ones. So before that, only a slower pace can show."""
         for ratio, standard_error, count in self._delays.relative_delays(cohort):
             is_clear = abs(ratio - 1) > _CHANGED_SES * standard_error * np.sqrt(self._dispersion)
-            is_large = ratio > _CHANGED_RATIO or (ratio < 1 / _CHANGED_RATIO and is_complete)
+            is_large = ratio > self._slowest or (ratio < self._fastest and is_complete)
             if is_clear and is_large and count >= _CHANGED_ROWS:
                 yield _CHANGED_DELAYS(side="slower" if ratio > 1 else "faster", ratio=float(ratio))
                 return
@@ -151,7 +175,7 @@ def _expected_between(chunk: Labelled, earlier: Hazards, later: Hazards) -> Floa
     return 1 - after / before.clip(1e-300)
 
 
-def _is_unexpected(model: DelayedLabels) -> bool:
+def _has_other_hazards(model: DelayedLabels) -> bool:
     """Whether the labels so far are beyond what a factor on the hazards can be trusted to explain."""
     log_hazards, standard_errors = model.log_hazards()
     return bool((np.abs(log_hazards) - 2 * standard_errors > _MAX_LOG_HAZARD).any())

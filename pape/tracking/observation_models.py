@@ -146,7 +146,7 @@ class DelayedLabels(FairLabels):
         super().__init__(tilt, label_free, known, terms, np.eye(tilt.size, tilt.size + groups.max() + 2))
         self.dispersion = dispersion
         self._floored = every_class(tilt.with_floor(label_free.expected))
-        self._labels = every_class(on_known_classes(terms, label_free.expected))
+        self._labels = every_class(on_known_classes(terms, label_free.expected[known]))
         self._hazards = hazards
 
     @cached_property

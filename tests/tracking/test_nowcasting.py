@@ -199,3 +199,29 @@ def test_the_baselines_know_a_mature_chunk_and_completeness_a_young_one():
     for method in (WaitForMaturity, Completeness):
         assert follow(fitted(method).fresh(), chunks, age=WINDOW)["error"].max() < 1e-9
     assert follow(fitted(Completeness).fresh(), chunks, age=2)["error"].mean() < 0.02
+
+
+def test_a_class_that_the_reference_lacks_may_be_reported():
+    tracker, chunk = fitted(problem="multiclass").fresh(), timed(SIZE, 1, 0, "multiclass")
+    tracker.add(chunk.X, chunk.scores, time=chunk.timing.time)
+    known = chunk.timing.label_time <= 2
+    labels = np.append(99, chunk.labels[known][1:])
+    tracker.label(0, known, labels, label_time=chunk.timing.label_time[known], new_classes=True)
+    assert tracker.estimate(0)["accuracy"].value == pytest.approx(
+        np.mean(chunk.predictions == chunk.labels), abs=0.04
+    )
+
+
+def test_bounded_delays_that_stretch_are_caught_once_a_label_is_later_than_any_before():
+    def uniform(chunk, longest):
+        delays = np.random.default_rng(len(chunk.labels)).uniform(0, longest, len(chunk.labels))
+        chunk.timing.label_time[:] = chunk.timing.time + np.where(chunk.labels, delays, WINDOW)
+        return chunk
+
+    reference = uniform(timed(12 * SIZE, 0, -12), 2)
+    tracker = Tracker(["accuracy"]).fit(
+        reference.X, reference.labels, reference.scores, **reference.timing._asdict()
+    )
+    found = follow(tracker, [uniform(chunk, 4) for chunk in stream(14)], age=2)
+    assert "delays_changed" in found["codes"][0]
+    assert found["held"].mean() >= 0.85

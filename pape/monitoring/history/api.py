@@ -25,7 +25,7 @@ from pape.monitoring.estimates import Estimates
 from pape.monitoring.explanation import Explanation
 from pape.monitoring.history.alerts import pop_unnotified
 from pape.monitoring.history.audit import choose_rows, read_among
-from pape.monitoring.history.clock import move_clock
+from pape.monitoring.history.clock import clock_notices, move_clock
 from pape.monitoring.history.explaining import explain_chunks
 from pape.monitoring.history.new_labels import NewLabels, match_waiting_labels, standing_faults
 from pape.monitoring.history.new_rows import NewRows, unused_in_reference
@@ -185,13 +185,17 @@ class History:
                         "The maturity says when a label counts as unreported, so it is fixed at init."
                     )
                 store.mark_all_stale()
-            self._reference.maturity = store.setting("maturity") or 0
+            self._reference.set_maturity(store.setting("maturity") or 0)
             if as_of is not None and not (self._monitor.schema_.roles.of_arrival or self._reference.maturity):
                 raise InputError(AS_OF_UNUSED)
             if date_format:
                 store.set(date_format=date_format)
             added, newest = self._add(store, rows, labels)
-            move_clock(store, None if as_of is None else read_as_of(as_of, self._monitor.timezone))
+            move_clock(
+                store,
+                self._reference.arrivals,
+                None if as_of is None else read_as_of(as_of, self._monitor.timezone),
+            )
             # Kept until its alerts are told, so that a rerun after a kill judges their age as this update would.
             newest = newest or (
                 store.setting("untold_rows_until") and pd.Timestamp(store.setting("untold_rows_until"))
@@ -224,8 +228,8 @@ class History:
         metric. `among` is a list or a table of the ids that can be labelled. Where an id has several rows, they
         come with their times.
         """
-        if budget is not None and width is not None:
-            raise InputError("Give a budget or a width, not both.")
+        if (budget is None) == (width is None):
+            raise InputError("Give a budget or a width, but not both.")
         if width is None and (not isinstance(budget, Integral) or budget < 1):
             raise InputError(f"The budget must be a whole number of at least 1, not {budget!r}.")
         among = None if among is None else read_among(among, str(self._monitor.id))
@@ -289,7 +293,7 @@ class History:
                 store.remove_rows(chunk.number)
             match_waiting_labels(store)
             store.set(labels_checksum=store.labels_checksum())
-            move_clock(store, None)
+            move_clock(store, self._reference.arrivals, store.setting("given_as_of") and store.as_of())
             if store.now() is None:
                 store.drop_empty_chunks()
             else:
@@ -326,7 +330,7 @@ class History:
         with transaction(self.path, write=write) as store:
             if store.now() is None:
                 raise InputError(f"{self.path} has no rows yet. Add them with pape update (History.update).")
-            self._reference.maturity = store.setting("maturity") or 0
+            self._reference.set_maturity(store.setting("maturity") or 0)
             yield store
 
     @contextmanager
@@ -370,7 +374,7 @@ class History:
             list(results.values()),
             production=self.path.absolute().name,
             period=self._chunking.period,
-            faults=standing_faults(store),
+            faults=[*standing_faults(store), *clock_notices(store)],
         )
         once = store.results().chunks_ever_alerted()
         withdrawn = {place for place, number in enumerate(results) if number in once}

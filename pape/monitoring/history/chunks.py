@@ -2,10 +2,8 @@
 
 from functools import cached_property, partial
 
-import numpy as np
 import pandas as pd
 
-from pape.base.arrays import Bools
 from pape.estimators.adapter import Adapter
 from pape.estimators.base import CheckpointedEstimator
 from pape.estimators.result import Result
@@ -14,22 +12,10 @@ from pape.monitoring.history.store import Store, StoredChunk
 from pape.monitoring.reference import FittedReference
 from pape.tracking.replay import NO_DELAY, replay
 
-_MOST_OF_AN_AUDIT = 0.9  # Set by hand: a few chosen rows may never get a label.
-
 
 def read_chunk(store: Store, reference: FittedReference, chunk: StoredChunk) -> ReadyChunk:
     rows = store.with_labels(store.read_rows(chunk.number))
-    return ready_chunk(reference, rows, store.as_of(), _is_audited(store, rows))
-
-
-def _is_audited(store: Store, rows: pd.DataFrame) -> Bools:
-    """The chosen rows whose audit is back. Before that, their labels may have come one class first like the rest."""
-    answers = store.audit_answers(rows)
-    is_chosen = ~np.isnan(answers)
-    if rows["label"][is_chosen].count() >= _MOST_OF_AN_AUDIT * is_chosen.sum():
-        return is_chosen
-    is_untimed = rows["label_time"].isna().to_numpy() if "label_time" in rows else False
-    return (answers == 1) | (is_chosen & is_untimed)
+    return ready_chunk(reference, rows, store.as_of(), store.audit_answers(rows))
 
 
 class ResumedChunk:

@@ -2,31 +2,39 @@
 
 import pandas as pd
 
-from pape.monitoring.arrivals import latest_of
+from pape.base.notices import Notice
+from pape.monitoring.arrivals import NEWEST_LABELS, Arrivals, latest_of
 from pape.monitoring.history.store import Store
 from pape.tracking.chunks import Chunking
 
 _DAY = pd.Timedelta(days=1)
 
 
-def move_clock(store: Store, as_of: int | None) -> None:
+def move_clock(store: Store, arrivals: Arrivals, as_of: int | None) -> None:
     """To `as_of`, or else to the latest time that the data show.
 
     An earlier `as_of` than the last, as from a rerun, goes back no further than the data. So a mistyped one can be
     taken back.
     """
     if store.setting("has_label_times"):
-        shown = latest_of([store.newest_label_time(), store.setting("newest_own_label")])
+        newest = store.newest_label_times(NEWEST_LABELS)
     else:
-        shown = store.now()
+        newest = [] if store.now() is None else [store.now()]
+    shown, _ = arrivals.time_shown(newest)
     given = store.setting("given_as_of")
     if as_of is not None:
-        given = latest_of([as_of, min(given, shown) if given and shown else None])
-    now = given if as_of is not None else latest_of([given, shown])
+        given = as_of = latest_of([as_of, min(given, shown) if given and shown else None])
+    elif given and (shown is None or given > shown):
+        as_of = given
+    now, notices = arrivals.now(as_of, newest)
     before = store.as_of()
     if before is not None and (now is None or now < before):
         store.mark_all_stale()
-    store.set(given_as_of=given, as_of=now)
+    store.set(given_as_of=given, as_of=now, clock_notices=[notice.to_json() for notice in notices])
+
+
+def clock_notices(store: Store) -> list[Notice]:
+    return list(map(Notice.from_json, store.setting("clock_notices") or []))
 
 
 def reaches_its_end(times: pd.Series, chunking: Chunking) -> bool:

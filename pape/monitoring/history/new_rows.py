@@ -12,7 +12,7 @@ import pandas as pd
 from pape.base.names import level
 from pape.base.notices import Notice, NoticeKind
 from pape.errors import InputError
-from pape.monitoring.arrivals import latest_of, row_clock
+from pape.monitoring.arrivals import NEWEST_LABELS, newest_times
 from pape.monitoring.checks import REPEATED_IDS, IdTally, StrayDates, ids_recur_by_design, missing_periods
 from pape.monitoring.feature_checks import FEWEST_ROWS_TO_CHECK
 from pape.monitoring.history.encoding import EXTRA, digests
@@ -21,7 +21,7 @@ from pape.monitoring.monitor import Monitor
 from pape.monitoring.production import cut
 from pape.monitoring.progress import track, track_rows
 from pape.tables import capacity
-from pape.tables.labels import NO_TIME, row_keys
+from pape.tables.labels import row_keys
 from pape.tables.schema import Schema
 from pape.tables.sources import files_of, open_table, without_format
 from pape.tables.table import NoRowsError, Table
@@ -142,12 +142,6 @@ class NewRows:
             return
         rows = rows[is_new]
         self.newest = max(self.newest or rows["time"].max(), rows["time"].max())
-        if "label_time" in rows:
-            store.set(
-                newest_own_label=latest_of(
-                    [store.setting("newest_own_label"), row_clock(rows).max(initial=NO_TIME)]
-                )
-            )
         chunk = self._chunk_of(rows)
         store.add_seen_rows(keys[is_new].assign(chunk=chunk))
         if not store.setting("ids_recur"):
@@ -157,6 +151,10 @@ class NewRows:
         # A row that comes again may have been in another segment.
         moved = [self._take_out(other, rows) for other in set(seen["chunk"]) - {chunk}]
         merged = self._merge(chunk, [part for part in [*moved, store.read_rows(chunk)] if len(part)], rows)
+        if "label_time" in rows:  # By chunk, so that a mended row takes its mistyped time back.
+            by_chunk = (store.setting("newest_own_labels") or {}) | {str(chunk): newest_times(merged)}
+            latest = sorted(by_chunk.items(), key=lambda item: max(item[1], default=0))[-NEWEST_LABELS:]
+            store.set(newest_own_labels=dict(latest))
         self._check_features(rows if len(rows) >= FEWEST_ROWS_TO_CHECK else merged.tail(FEWEST_ROWS_TO_CHECK))
 
     def _merge(self, chunk: int, earlier: list[pd.DataFrame], rows: pd.DataFrame) -> pd.DataFrame:

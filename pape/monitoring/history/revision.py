@@ -65,7 +65,9 @@ def _spread_staleness(store: Store, reference: FittedReference) -> None:
     has_later_labels: set[str] = set()
     stale = results.stale_chunks()
     for chunk in track(stale[::-1], "Weighing labels", "period", len(stale)):
-        if store.had_labels_from(chunk) or (chunk.size and read_chunk(store, reference, chunk).fair.any()):
+        if store.had_labels_from(chunk) or (
+            chunk.size and read_chunk(store, reference, chunk).arrived.fair.any()
+        ):
             has_later_labels.add(chunk.segment)
         if chunk.segment not in has_later_labels:
             earliest[chunk.segment] = chunk

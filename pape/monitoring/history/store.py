@@ -8,7 +8,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -247,6 +247,7 @@ class Store(_Tables):
         )
         self._run("DELETE FROM seen WHERE chunk = ?", chunk)
         self._run("DELETE FROM revisions WHERE chunk = ?", chunk)
+        self.set(newest_own_labels=(self.setting("newest_own_labels") or {}) | {str(chunk): []})
         self.write_rows(chunk, self.read_rows(chunk)[:0])
 
     def ids_still_recur(self, without: list[int]) -> bool:
@@ -345,8 +346,12 @@ class Store(_Tables):
         """
         return self._frame(query).astype({"label": float})
 
-    def newest_label_time(self) -> int | None:
-        return self._value("SELECT max(known_at) FROM labels")
+    def newest_label_times(self, most: int) -> list[int]:
+        """When the latest labels that have a row became known."""
+        query = (
+            f"SELECT known_at FROM labels WHERE min(known_at, instant) > {NO_TIME} ORDER BY 1 DESC LIMIT ?"
+        )
+        return self._column(query, most) + list(chain(*(self.setting("newest_own_labels") or {}).values()))
 
     def write_labels(self, matched: pd.DataFrame) -> None:
         is_exact = (matched["instant"] == matched["time"]) & (matched["time"] != NO_TIME)

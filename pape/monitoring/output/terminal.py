@@ -74,7 +74,7 @@ def _print_series(series: MetricSeries, names: ChunkNames, summary: Summary) -> 
     text = text_table(shown, names).drop(columns="moved most", errors="ignore")
     _print_table(title, text, [point.state for point in shown])
     if any(cell.endswith("*") for cell in text.get("realized", [])):
-        note = "* of the labelled rows alone. Chosen rows are hard ones: go by the estimate."
+        note = "* of the labelled rows alone. If they were chosen, they are hard ones: go by the estimate."
         print_lines([note], style="dim")
     if len(shown) < len(series.points):
         note = f"The latest alerts and chunks: {len(shown)} of {len(series.points):,}. --output has all."

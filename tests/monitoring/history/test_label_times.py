@@ -76,7 +76,11 @@ def test_week_by_week_or_all_at_once_it_is_a_single_run_as_of_that_day(history, 
 
 def test_time_alone_revises_and_a_mistyped_time_can_be_taken_back(history):
     first = history.update(scored(ROWS), known_by(sunday(5)), as_of=sunday(5)).estimates
-    assert "No label has come" in history.update(as_of="2042-02-11").estimates["warnings"].iloc[-1]
+    assert history.update(as_of=sunday(5) + pd.Timedelta(days=1)).periods
+    assert (
+        "No label has come since 2024-02-11"
+        in history.update(as_of="2042-02-11").estimates.summary.warnings[0]
+    )
     assert_same(history.update(as_of=sunday(5)).estimates, first)
     assert history.update(as_of=sunday(2)).periods == []  # an old command, run again
 
@@ -177,3 +181,74 @@ def test_a_recurring_id_s_early_label_waits_for_its_own_row(history):
     assert by_period(history, "labelled_rows") == [0]
     history.update(scored(second))
     assert by_period(history, "labelled_rows") == [0, 350]
+
+
+@pytest.mark.parametrize("label_time", ["known_at", None])
+def test_a_feed_that_stopped_is_not_read_as_the_unreported_label(label_time, tmp_path):
+    reference = REFERENCE.assign(known_at=REFERENCE["known_at"].where(REFERENCE["label"] == 1))
+    history = start(tmp_path / "h", reference, label_time=label_time, unreported_label=0)
+    labels = known_by(sunday(1)) if label_time else ROWS.loc[:699, ["key", "label"]]
+    table = history.update(scored(ROWS), labels.query("label == 1"), as_of=sunday(9)).estimates
+    assert set(table["status"]) == {"ok"} and not table.summary.concept_shifts
+    assert any("every label so far was given" in warning for warning in table.summary.warnings)
+
+
+@pytest.mark.parametrize("settings", [{}, {"label_time": None, "due": None, "labels_mature_after": "21d"}])
+def test_the_part_of_an_audit_that_comes_first_raises_no_alert(settings, tmp_path):
+    history = start(tmp_path / "h", **settings)
+    history.update(scored(ROWS))
+    first = history.choose(200).merge(ROWS).query("label == 1")
+    assert history.update(labels=first[["key", "label"]]).estimates["status"].tolist() == ["ok"] * 6
+
+
+def test_a_stray_label_time_waits_and_is_named(history):
+    labels = known_by(sunday(5))
+    stray = ROWS[ROWS["known_at"] > sunday(5)][:1].assign(known_at=pd.Timestamp("2025-02-01"))[labels.columns]
+    expected = history._monitor.estimate(scored(ROWS), labels=labels, period="week")
+    both = pd.concat([labels, stray])
+    for table in (
+        history.update(scored(ROWS), both).estimates,
+        history._monitor.estimate(scored(ROWS), labels=both, period="week"),
+    ):
+        assert_same(table, expected)
+        assert "long after all others: 1, the last on 2025-02-01" in table.summary.warnings[0]
+
+
+def test_in_a_replay_neither_choose_nor_remove_reveals_a_later_label(history):
+    before = history.update(ROWS, as_of=sunday(5)).estimates["labelled_rows"].tolist()
+    history.choose(50)
+    history.remove("2024-01-01")
+    assert by_period(history, "labelled_rows") == before[1:]
+
+
+def test_a_regression_s_labels_wait_for_their_maturity_though_they_have_times():
+    def priced(rows, scale):
+        errors = scale * np.random.default_rng(0).normal(size=len(rows))
+        return rows.assign(
+            label=rows["score"] + errors, known_at=rows["at"] + pd.to_timedelta(20 * (abs(errors) > 0.5), "D")
+        )
+
+    settings = {
+        "problem": "regression",
+        "method": "tracker",
+        "metrics": ["mae"],
+        "labels_mature_after": "20d",
+    }
+    fitted = Monitor(**SETTINGS, label_time="known_at", **settings).fit(priced(weeks(range(-10, 0)), 1))
+    table = fitted.estimate(priced(weeks(range(6)), 2), period="week", as_of=sunday(5))
+    assert table["labelled_rows"].tolist()[-2:] == [0, 0] and set(table["status"]) == {"alert"}
+
+
+@pytest.mark.parametrize("zone", [{"timezone": "America/New_York"}, {}])
+def test_a_date_alone_is_its_row_s_own_day_in_any_zone_and_beside_unix_times(zone):
+    def zoned(rows):
+        at = (rows["at"] + pd.Timedelta(days=63, hours=22)).dt.tz_localize(
+            "America/New_York"
+        )  # over a change of clocks
+        dates = {
+            name: (rows[name] + pd.Timedelta(days=63)).dt.strftime("%Y-%m-%d") for name in TIMES.values()
+        }
+        return rows.assign(at=at.map(pd.Timestamp.timestamp) if zone else at, **dates)
+
+    fitted = Monitor(**SETTINGS, **TIMES, method="cbpe", date_format="unix", **zone).fit(zoned(REFERENCE))
+    assert (fitted.estimate(zoned(ROWS), period="week")["labelled_rows"] == 350).all()
