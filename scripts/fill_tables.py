@@ -28,6 +28,14 @@ NAMES = {
     "ppi": "PPI++",
     "active_inference": "Active inference",
     "latest_labelled": "The latest labelled chunk",
+    "stratified_audit": "A stratified audit",
+    "pooled_labels": "Pooled labels",
+    "pooled_residuals": "Pooled residuals",
+    "pooled_residuals_late": "Pooled residuals, set for late labels",
+    "recent_residual": "The recent residual",
+    "wait_for_maturity": "Waiting for maturity",
+    "wait_until_due": "Waiting until due",
+    "completeness": "Labels over completeness",
 }
 _MARKED = re.compile(r"(<!-- table: (\w+) -->\n\n)(?:(?:\|.*\n)+\n)?")
 
@@ -84,10 +92,10 @@ HEADLINE_ENTRIES = [
     ("none", "cbpe_or_dle"),
     ("none", "doubly_robust"),
     ("none", "tracker"),
-    ("25 random", "ppi"),
+    ("25 random", "pooled_residuals"),
     ("25 random", "tracker"),
     ("25 chosen", "tracker"),
-    ("3 late", "latest_labelled"),
+    ("3 late", "pooled_residuals_late"),
     ("3 late", "tracker"),
 ]
 ALL_ENTRIES = [
@@ -100,10 +108,16 @@ ALL_ENTRIES = [
     ("25 random", "labels_alone"),
     ("25 random", "ppi"),
     ("25 random", "active_inference"),
+    ("25 random", "pooled_labels"),
+    ("25 random", "pooled_residuals"),
     ("25 random", "tracker"),
+    ("25 chosen", "stratified_audit"),
     ("25 chosen", "active_inference"),
     ("25 chosen", "tracker"),
     ("3 late", "latest_labelled"),
+    ("3 late", "pooled_labels"),
+    ("3 late", "recent_residual"),
+    ("3 late", "pooled_residuals_late"),
     ("3 late", "tracker"),
 ]
 
@@ -200,7 +214,9 @@ def each_stream() -> Table:
 def labels_needed() -> Table:
     rows = study("label_curves").labels_needed.query("problem == 'all' and group == 'all'")
     rows = rows[rows["labels"].isin(["10 random", "25 random", "25 chosen"])]
-    peers = [("labels_alone", "random"), ("ppi", "random"), ("active_inference", "method")]
+    peers = [(key, "random") for key in ("pooled_residuals", "labels_alone", "ppi")] + [
+        ("active_inference", "method")
+    ]
     yield ["The tracker's labels", "Its NMAE", *(NAMES[method] for method, _ in peers)]
     for labels, own in rows.set_index(["method", "choice"]).groupby("labels", sort=False):
         needs = [f"{row.bound} {row.labels_needed:.0f}" for row in own.loc[peers].itertuples()]
@@ -237,6 +253,82 @@ def no_drift() -> Table:
         row = found(name, method, labels)
         shares = [percent(row[share], 1) for share in ("coverage", "alert_share", "concept_shift_share")]
         yield [f"`{name}`", NAMES[method], labels, f"{row.nmae:.2f}", f"{row.width:.1f}", *shares]
+
+
+AGES = {"natural": "just ended", "natural, 2 later": "2 chunks old"}
+WAITING_AND_PEERS = ["labels_alone", "wait_for_maturity", "completeness"]
+
+
+def nowcasts(name: str, methods: list[str], dataset: str = "", group: str = "all") -> Iterable[list[str]]:
+    """For each age of a chunk: the errors of the methods and of the tracker, and the tracker's coverage."""
+    for labels, age in AGES.items():
+        if dataset:
+            rows = (
+                study(name).by_dataset.query("dataset == @dataset and labels == @labels").set_index("method")
+            )
+        else:
+            rows = pd.DataFrame(
+                {key: found(name, key, labels, group=group) for key in [*methods, "tracker"]}
+            ).T
+        errors = [f"{rows.nmae[key]:.2f}" for key in [*methods, "tracker"]]
+        yield [age, *errors, percent(rows.coverage["tracker"])]
+
+
+def nowcast_table(methods: list[str], parts: dict[str, Iterable[list[str]]]) -> Table:
+    names = [NAMES[key].replace("Those labels alone", "The labels so far") for key in [*methods, "tracker"]]
+    yield ["Data", "The chunk is", *names, "Its 95% intervals cover"]
+    yield from ([title, *row] for title, rows in parts.items() for row in rows)
+
+
+@table
+def nowcast_headline() -> Table:
+    titles = {"hotels": "Two hotels, real delays", "delays": "Ten streams, simulated delays"}
+    return nowcast_table(
+        WAITING_AND_PEERS, {title: nowcasts(run, WAITING_AND_PEERS) for run, title in titles.items()}
+    )
+
+
+@table
+def hotels() -> Table:
+    methods = [*WAITING_AND_PEERS, "wait_until_due"]
+    datasets = {"Both": "", "City": "city_hotel", "Resort, not used to set constants": "resort_hotel"}
+    return nowcast_table(
+        methods, {title: nowcasts("hotels", methods, key) for title, key in datasets.items()}
+    )
+
+
+@table
+def simulated_delays() -> Table:
+    groups = {"All 10": "all", "The 5 not used to set constants": "untuned"}
+    parts = {title: nowcasts("delays", WAITING_AND_PEERS, group=group) for title, group in groups.items()}
+    return nowcast_table(WAITING_AND_PEERS, parts)
+
+
+@table
+def delays_without_drift() -> Table:
+    shares = ["coverage", "alert_share", "concept_shift_share"]
+    yield [
+        "Reporting",
+        "The chunk is",
+        "`DoublyRobust`",
+        "`Tracker`",
+        "Its coverage",
+        "Chunks that alert",
+        "Runs that claim a concept shift",
+    ]
+    for (title, group), (labels, age) in product(
+        {"As before": "no shift", "At half speed": "slower reporting"}.items(), AGES.items()
+    ):
+        free, ours = (
+            found("delays_without_drift", key, labels, group=group) for key in ("doubly_robust", "tracker")
+        )
+        yield [
+            title,
+            age,
+            f"{free.nmae:.2f}",
+            f"{ours.nmae:.2f}",
+            *(percent(ours[share], 1) for share in shares),
+        ]
 
 
 CENSUS_METHODS = ["test_set", "cbpe", "pape", "doubly_robust"]

@@ -239,5 +239,7 @@ class Stream:
         slowdown = np.where(self.is_slowed & (outcomes["part"] == PRODUCTION), 2, 1)
         outcomes["label_time"] = outcomes["time"] + slowdown * delays
         chunks = consecutive_chunks(counts[0], counts[1], counts[2], [size])
-        chunks["condition"] = "slower reporting" if self.is_slowed else "" if self.in_time_order else "no shift"
+        chunks["condition"] = (
+            "slower reporting" if self.is_slowed else "" if self.in_time_order else "no shift"
+        )
         return Dataset(features, categorical, outcomes, chunks, coded_problem(source.problem, len(classes)))

@@ -217,7 +217,7 @@ class SequentialEstimator(Method):
         if there is one, the time at which it was `due`. Times are dates, or numbers in any one unit.
         """
         self.__dict__.pop("reference_", None)
-        self._times = None if label_time is None else TimeReader(time, label_time, due)
+        self._times = None if label_time is None else TimeReader(time, label_time, due, len(scores))
         return super().fit(X, y, scores, predictions)
 
     def _fit(self, reference: Reference) -> None:

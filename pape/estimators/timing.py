@@ -35,13 +35,13 @@ class Timing(NamedTuple):
 class TimeReader:
     """Reads the reference's times, and then holds production's to the same kind."""
 
-    def __init__(self, time: Any, label_time: Any, due: Any) -> None:
+    def __init__(self, time: Any, label_time: Any, due: Any, n_rows: int) -> None:
         self._takes_numbers = time is not None and _are_numbers(time)
         self._has_due = due is not None
-        timing = self.of_chunk(time, due, None)
+        timing = self.of_chunk(time, due, n_rows)
         self.reference = self.with_labels(timing, np.arange(len(timing.time)), label_time)
 
-    def of_chunk(self, time: Any, due: Any, n_rows: int | None) -> Timing:
+    def of_chunk(self, time: Any, due: Any, n_rows: int) -> Timing:
         if time is None:
             raise InputError("Label times need each row's own time too. Pass time.")
         if self._has_due != (due is not None):
@@ -68,10 +68,10 @@ class TimeReader:
         """A date alone, on its row's own day, means that row's time."""
         return times if self._takes_numbers else np.where(times == np.floor(own), own, times)
 
-    def read(self, values: Any, name: str, count: int | None = None, optional: bool = False) -> Floats:
+    def read(self, values: Any, name: str, count: int, optional: bool = False) -> Floats:
         """One value stands for `count` alike."""
-        column = pd.Series([values] * (count or 0) if pd.api.types.is_scalar(values) else values)
-        if count is not None and len(column) != count:
+        column = pd.Series([values] * count if pd.api.types.is_scalar(values) else values)
+        if len(column) != count:
             raise InputError(f"{name} has {len(column):,} values for {count:,} rows. Pass one each.")
         if column.notna().any() and _are_numbers(column) != self._takes_numbers:
             kind = "numbers" if self._takes_numbers else "dates"

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,25 +14,18 @@ from pape.base.arrays import Floats
 from pape.base.notices import Notice, NoticeKind
 from pape.errors import InputError
 from pape.estimators.adapter import Adapter
-from pape.estimators.bounds import within_reach
-from pape.estimators.plug_in import plug_in_estimates
-from pape.estimators.result import CANNOT_TELL, Estimate, Result
+from pape.estimators.result import CANNOT_TELL, Result
 from pape.metrics.definitions import Metric, evaluate
-from pape.metrics.rows import every_class
-from pape.monitoring.arrivals import Arrived
+from pape.monitoring.chunk_labels import CONTRADICTED, ChunkLabels, ReadyChunk
 from pape.monitoring.chunk_result import ChunkResult, MetricResult
 from pape.monitoring.feature_checks import BROKEN_INPUT_CODES
 from pape.monitoring.reference import FittedReference
 from pape.shift.label_coverage import UNLABELLED_REGION
 from pape.tables.label_times import DAY
-from pape.tracking.detector import LabelResidual
 from pape.tracking.limits import FEWEST_ROWS, Band
 from pape.tracking.replay import NO_DELAY, Chunk, replay
 
 _NOTICEABLE_SHIFT = 0.02  # In total variation. Set by hand; it only decides when features are named.
-_ROUNDING = 1e-9
-_MOST_OF_A_CLASS = 0.9  # Set by hand: a lender may overrule its model now and then.
-_MAX_EXCESS_SDS = 4  # by which one class's labels so far may pass its forecast total. Set by hand.
 
 _TOO_FEW_ROWS = NoticeKind(
     "too_few_rows", "Too few rows to raise an alert: {rows}, where {needed} are needed."
@@ -50,44 +42,9 @@ _THIN_SEGMENT = NoticeKind(
     "thin_segment",
     "The reference has too little of this segment, so it is compared with the whole reference.",
 )
-_PARTLY_LABELLED = NoticeKind(
-    "partly_labelled",
-    "Partly labelled: realized values rest on {labelled:,} of {rows:,} rows, and look worse if hard rows were chosen.",
-    "note",
-)
-_REALIZED_UNDEFINED = NoticeKind("realized_undefined", "Realized {metric} is undefined: {reason}.", "note")
-_STILL_ARRIVING = NoticeKind(
-    "labels_arriving",
-    "Only {share:.0%} of the rows have a label so far, so only an audit's labels give a realized value.",
-    "note",
-)
-_IMMATURE_LABELS = NoticeKind(
-    "immature_labels", "Labels that will count once their rows are old enough: {count:,}.", "note"
-)
-_LABELS_EXCEED_FORECAST = NoticeKind(
-    "labels_contradict_estimate",
-    "There are already {count:,} labels {label!r}, where {expected:,.0f} were expected in all. The estimates do not "
-    "use these labels yet, and so cannot be relied on. With --label-time, the tracker would use them.",
-)
-_ESTIMATE_RULED_OUT = NoticeKind(
-    _LABELS_EXCEED_FORECAST.code,
-    "The labels so far rule out the estimate of {metric}. It is moved to the nearest value that they allow, and may "
-    "well be past its limit.",
-)
 _LABELS_NEEDED = NoticeKind("labels_needed", "About {count:,} chosen labels would decide it.", "note")
-_CONTRADICTIONS = BROKEN_INPUT_CODES | {_LABELS_EXCEED_FORECAST.code}
+_CONTRADICTIONS = BROKEN_INPUT_CODES | {CONTRADICTED}
 """Every estimate assumes the reference's model, pipeline and concept. These notices say that one has changed."""
-_ONE_CLASS_LABELS = NoticeKind(
-    "unfair_labels",
-    "All {labelled:,} labels so far are alike, or too few to show that they are not, as when one outcome is reported "
-    "first. They give the realized values and bound the estimates, but are not otherwise used.",
-)
-
-
-class ReadyChunk(NamedTuple):
-    chunk: Chunk
-    """With the labels that the method may have."""
-    arrived: Arrived
 
 
 def evaluate_chunks(
@@ -147,39 +104,14 @@ class ChunkEvaluator:
             raise InputError(
                 f"{reference.method.name} gave no estimate of {missing}. Take them out of metrics."
             )
-        chunk, self._arrived = ready
-        fair = self._arrived.fair
         self._reference = reference
         self._labels_needed = labels_needed
         self._filling = filling
-        self._rows: pd.DataFrame = chunk.source
+        self._rows: pd.DataFrame = ready.chunk.source
         self._segment = _segment_of(self._rows)
-        self._stats = reference.stats(self._segment)
-        self._bands = self._stats.limits.at(len(self._rows))
-        self._label_free = estimates.label_free_forecast or estimates.forecast
-
-        labels = self._arrived.labels
-        problem = reference.schema.problem
-        outputs = problem.rows(chunk.scores, chunk.predictions)
-        has_label = ~np.isnan(labels)
-        self._n_labelled = int(has_label.sum())
-        self._is_fully_labelled = bool(has_label.all())
-        self._labels_are_usable = bool(fair.any())
-        # Labels that are known to have come one class first give no realized value.
-        self._known = np.flatnonzero(fair if fair.any() else has_label & self._arrived.could_be_fair)
-        self._labelled = outputs.take(self._known)
-        self._terms = problem.terms(self._labelled, labels[self._known])
-
-        self._is_set_aside = ~np.isnan(self._arrived.held) & np.isnan(chunk.labels)
-        self._estimates = estimates
-        if self._is_set_aside.any():
-            self._estimates = within_reach(estimates, problem, reference.metrics, outputs, self._arrived.held)
-        self._region = estimates.unlabelled_region
-        if self._is_fully_labelled:
-            self._region = None
-        elif not estimates.label_free_forecast and fair.any():
-            expected = self._label_free.expected if self._label_free else chunk.scores
-            self._region = reference.unlabelled_region(self._rows, fair, expected)
+        self._bands = reference.stats(self._segment).limits.at(len(self._rows))
+        self._labels = ChunkLabels(reference, self._segment, ready, estimates)
+        self._estimates = self._labels.bounded(estimates)
 
     def result(self) -> ChunkResult:
         rows = self._rows
@@ -188,19 +120,18 @@ class ChunkEvaluator:
         defined = [
             metric for metric in self._reference.metrics if not math.isnan(self._estimates[metric.name].value)
         ]
-        metrics = [self._with_labels(metric, self._estimated(metric)) for metric in self._reference.metrics]
-        notices = [*self._notices(), *self._label_notices(metrics), *self._notices_of_held_labels(metrics)]
+        metrics = [
+            self._labels.added_to(self._estimated(metric), metric) for metric in self._reference.metrics
+        ]
+        notices = [*self._notices(), *self._labels.notices(self._estimates, metrics)]
         is_contradicted = any(notice.code in _CONTRADICTIONS for notice in notices)
         if self._estimates.cannot_tell and not is_contradicted and (needed := self._labels_needed()):
             notices.append(_LABELS_NEEDED(count=needed))
-        metrics = (
-            list(map(self._without_unchecked, self._reference.metrics, metrics)) if self._region else metrics
-        )
         return ChunkResult(
             start=int(positions.min()),
             stop=int(positions.max()) + 1,
             rows=len(rows),
-            labelled_rows=self._n_labelled,
+            labelled_rows=self._labels.count,
             segment=self._segment,
             period=rows["period"].iloc[0] if "period" in rows else None,
             first_time=rows["time"].min().isoformat() if "time" in rows else None,
@@ -247,68 +178,6 @@ class ChunkEvaluator:
             change_unexplained=estimate.value - label_free,
         )
 
-    def _with_labels(self, metric: Metric, result: MetricResult) -> MetricResult:
-        if not len(self._known):
-            return result
-        result = replace(result, realized=evaluate([metric], self._labelled, self._terms)[metric.name])
-        if not self._labels_are_usable:
-            return result
-        if self._label_free:
-            result = replace(
-                result, residual=LabelResidual.of(metric, self._label_free, self._known, self._terms)
-            )
-        if len(self._known) < FEWEST_ROWS:
-            return result
-
-        band = self._stats.limits.at(len(self._known))[metric.name]
-        expected = self._expected_of_labelled(metric)
-        from_inputs = expected.value - band.reference
-        # Rows that were expected to do worse than the rest of their chunk, as chosen ones are, get that much room.
-        subsample_offset = np.nan_to_num(result.change_from_inputs - from_inputs, posinf=0, neginf=0)
-        values = np.array([result.realized, result.realized + subsample_offset])
-        result = replace(
-            result,
-            realized_alert=bool(band.alerts(values, len(self._known)).all()),
-            outside_interval=_is_outside(result.realized, expected),
-        )
-        if self._reference.needs.labels or not (self._label_free or self._is_fully_labelled):
-            return result
-        return replace(
-            result, change_from_inputs=from_inputs, change_unexplained=result.realized - expected.value
-        )
-
-    def _without_unchecked(self, metric: Metric, result: MetricResult) -> MetricResult:
-        """Labels that leave out a region check no interval.
-
-        If they leave out a predicted class, a metric such as F1 is nothing like the chunk's on them, and is not shown.
-        """
-        result = replace(result, outside_interval=None)
-        if result.realized_alert or not (len(self._known) and self._lacks_predicted_class):
-            return result
-        if self._label_free and not metric.grows_with_rows:
-            on_labelled = self._expected_of_labelled(metric).value
-            on_all = evaluate([metric], self._label_free.rows, self._label_free.expected)[metric.name]
-            if abs(on_labelled - on_all) <= abs(result.reference - result.limit):
-                return result
-        return replace(result, realized=math.nan)
-
-    @property
-    def _lacks_predicted_class(self) -> bool:
-        assert self._region is not None
-        shares = pd.Series(self._region.rows).groupby(self._rows["prediction"].to_numpy()).mean()
-        return bool(self._reference.schema.problem.classes and (shares > _MOST_OF_A_CLASS).any())
-
-    def _expected_of_labelled(self, metric: Metric) -> Estimate:
-        """The label-free estimate for the labelled rows alone; NaN if the method cannot give one."""
-        if self._is_fully_labelled and not self._reference.needs.labels:
-            return self._estimates[metric.name]
-        if self._label_free is None:
-            return Estimate(math.nan)
-        estimates, _ = plug_in_estimates(
-            self._label_free.take(self._known), [metric], self._reference.confidence
-        )
-        return estimates[metric.name]
-
     def _can_alert(self, metric: Metric) -> bool:
         band: Band = self._bands[metric.name]
         return (
@@ -327,10 +196,8 @@ class ChunkEvaluator:
     def _notices(self) -> Iterator[Notice]:
         of_reference = self._reference.notices(self._segment)
         yield from of_reference
-        left_out = [notice.code for notice in of_reference] + [CANNOT_TELL.code] * self._is_fully_labelled
+        left_out = [notice.code for notice in of_reference] + [CANNOT_TELL.code] * self._labels.is_complete
         left_out.append(UNLABELLED_REGION.code)  # The method knows the classes only by their numbers.
-        if self._region:
-            yield self._region.notice(self._reference.schema.problem)
         yield from (notice for notice in self._estimates.warnings if notice.code not in left_out)
         if self._filling:
             yield _STILL_FILLING()
@@ -342,51 +209,6 @@ class ChunkEvaluator:
         if self._segment is not None and self._segment not in self._reference.known_segments:
             yield _THIN_SEGMENT()
         yield from self._reference.broken_features(self._rows, self._segment)
-
-    def _label_notices(self, results: list[MetricResult]) -> Iterator[Notice]:
-        if self._n_labelled > (labelled := len(self._known)) and self._arrived.timing:
-            yield _STILL_ARRIVING(share=100 * self._n_labelled // len(self._rows) / 100)
-        if not labelled:
-            return
-        if not self._is_fully_labelled:
-            yield _PARTLY_LABELLED(labelled=labelled, rows=len(self._rows))
-        if not self._labels_are_usable:
-            yield _ONE_CLASS_LABELS(labelled=labelled)
-        for metric, result in zip(self._reference.metrics, results, strict=True):
-            if math.isnan(result.realized) and not math.isnan(result.estimate):
-                yield _REALIZED_UNDEFINED(metric=metric.name, reason=metric.undefined_when)
-
-    def _notices_of_held_labels(self, results: list[MetricResult]) -> Iterator[Notice]:
-        yield from self._arrived.notices
-        held = self._arrived.held
-        if n_immature := int((~np.isnan(held)).sum()) - self._n_labelled:
-            yield _IMMATURE_LABELS(count=n_immature)
-        for result in results if not np.isnan(held).all() else []:
-            # Of a range with no distribution in it, which is all that is left of an estimate that was ruled out.
-            if math.isnan(result.probability_beyond_limit) and result.lower < result.limit < result.upper:
-                yield _ESTIMATE_RULED_OUT(metric=result.metric)
-        problem = self._reference.schema.problem
-        if not (self._is_set_aside.any() and problem.classes and (forecast := self._estimates.forecast)):
-            return
-        expected = every_class(forecast.expected).sum(axis=0)
-        counts = np.bincount(held[~np.isnan(held)].astype(int), minlength=len(expected))[: len(expected)]
-        for label in np.flatnonzero(counts > expected):
-            g = np.zeros_like(forecast.expected)
-            g[:, min(label, g.shape[1] - 1)] = 1
-            sd = math.sqrt(forecast.label_noise(g) + forecast.model_error(g))
-            if counts[label] - expected[label] > _MAX_EXCESS_SDS * sd + 2:
-                name = problem.spell(np.array([label]))[0]
-                yield _LABELS_EXCEED_FORECAST(
-                    count=int(counts[label]), label=str(name), expected=float(expected[label])
-                )
-                return
-
-
-def _is_outside(realized: float, expected: Estimate) -> bool | None:
-    if math.isnan(realized + expected.lower):
-        return None
-    slack = _ROUNDING * abs(realized)
-    return not expected.lower - slack <= realized <= expected.upper + slack
 
 
 def _segment_of(rows: pd.DataFrame) -> str | None:

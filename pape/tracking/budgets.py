@@ -8,25 +8,55 @@ from typing import Any
 
 import numpy as np
 
-from pape.base.arrays import Ints
+from pape.base.arrays import Floats, Ints
 from pape.base.names import suggestion
 from pape.errors import InputError
+from pape.estimators.plug_in import why_cannot_tell
+from pape.estimators.result import Estimate
 from pape.learners.tilts import QuadraticLogLikelihood
-from pape.metrics.definitions import Metric
+from pape.metrics.definitions import Metric, evaluate
 from pape.tracking import kalman
 from pape.tracking.observation_models import FairLabels
 from pape.tracking.tilted_forecast import TiltedForecast
+from pape.uncertainty.forecast import Forecast
 
 _DRAWS, _ENOUGH = 15, 10  # A budget is enough if it was in two draws of three. Set by hand.
 _STEP = 1.12  # between the budgets that are tried, since the answer is no more exact than that
 
 
-def read_widths(width: Any, metrics: Sequence[Metric]) -> dict[str, float]:
+Goal = Callable[[Forecast], bool]
+
+
+def can_tell(now: Forecast, metrics: Sequence[Metric], max_error_ratio: float) -> Goal:
+    gradients = [(metric, g) for metric, _, g in _linearized(now, metrics)]
+    return lambda forecast: not why_cannot_tell(forecast, gradients, max_error_ratio)
+
+
+def is_narrow(now: Forecast, metrics: Sequence[Metric], width: Any, confidence: float) -> Goal:
+    widths = _read_widths(width, metrics)
+    linearized = _linearized(now, [metric for metric in metrics if metric.name in widths])
+
+    def goal(forecast: Forecast) -> bool:
+        for metric, value, g in linearized:
+            estimate = Estimate.within(value, forecast.predictive(metric, value, g), confidence)
+            if estimate.upper - estimate.lower > widths[metric.name]:
+                return False
+        return True
+
+    return goal
+
+
+def _linearized(forecast: Forecast, metrics: Sequence[Metric]) -> list[tuple[Metric, float, Floats]]:
+    """Each metric that is defined, with its value and its gradient."""
+    values = evaluate(metrics, forecast.rows, forecast.expected)
+    defined = [metric for metric in metrics if not np.isnan(values[metric.name])]
+    return [(one, values[one.name], one.gradient(forecast.rows, forecast.expected)) for one in defined]
+
+
+def _read_widths(width: Any, metrics: Sequence[Metric]) -> dict[str, float]:
     """By metric. One number holds for all."""
     names = [metric.name for metric in metrics]
-    widths = (
-        {} if width is None else dict(width) if isinstance(width, Mapping) else dict.fromkeys(names, width)
-    )
+    widths = dict(width) if isinstance(width, Mapping) else dict.fromkeys(names, width)
     for name, wanted in widths.items():
         if name not in names:
             raise InputError(
@@ -42,7 +72,7 @@ def smallest_budget(
     model: FairLabels,
     choose: Callable[[int], Ints],
     most: int,
-    is_enough: Callable[[TiltedForecast], bool],
+    is_enough: Goal,
 ) -> int | None:
     """Of labels on the rows that `choose` names, to make the forecast good enough; None if none would."""
     if is_enough(forecast):

@@ -28,10 +28,15 @@ class Nuisance(NamedTuple):
     switching_rate: float = 0.0
 
 
+_NO_NUISANCE = Nuisance()
+
+
 class FilterBank:
     """A filter for each of the prior's pairs of SDs, under each regime. Arrays have a row for each filter."""
 
-    def __init__(self, prior: DriftPrior, size: int, jump_sd: float, nuisance: Nuisance = Nuisance()) -> None:  # noqa: B008 - a tuple
+    def __init__(
+        self, prior: DriftPrior, size: int, jump_sd: float, nuisance: Nuisance = _NO_NUISANCE
+    ) -> None:
         n_nuisance = len(nuisance.reference_variances)
         n_tilt = size - n_nuisance
         weights, initial_sds, process_sds, transient_sds = np.array(nuisance.regimes).T

@@ -125,11 +125,11 @@ def _as_they_arrive(method: Adapter, chunks: Iterable[Chunk], age: int) -> Itera
         pending.append((number, chunk, chunk.timing.label_time.copy()))
         waiting.append((chunk, partial(method.estimate, number)))
         ends.append(chunk.timing.time.max())
+        length = np.mean(np.diff(ends)) if place else np.ptp(chunk.timing.time)
         advance(ends[-1])
         if len(waiting) > age:
             yield waiting.popleft()
     for later in range(1 + age - len(waiting), 1 + age):
-        length = (ends[-1] - ends[0]) / (len(ends) - 1) if len(ends) > 1 else np.ptp(chunk.timing.time)  # type: ignore[union-attr]
         advance(ends[-1] + later * length)
         yield waiting.popleft()
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -108,6 +108,8 @@ def _excess_noise(forecast: Forecast, dispersion: float, g: Floats) -> float:
     return (dispersion - 1) * forecast.label_noise(g)
 
 
-def _on_known_classes(function: Callable, n_terms: int, scale: Floats | float, g: Floats):  # type: ignore[no-untyped-def]
+def _on_known_classes(
+    function: Callable[[Floats], Any], n_terms: int, scale: Floats | float, g: Floats
+) -> Any:
     """Nothing is expected of a class that is new in production."""
     return function(g[:, :n_terms] * scale)

@@ -12,7 +12,6 @@ from pape.base.notices import NoticeKind
 from pape.errors import InputError
 from pape.estimators.base import CheckpointedEstimator, Needs
 from pape.estimators.bounds import within_reach
-from pape.estimators.plug_in import why_cannot_tell
 from pape.estimators.result import Estimate, Result
 from pape.estimators.robust_forecasts import RobustForecaster
 from pape.estimators.timing import Timing
@@ -24,7 +23,7 @@ from pape.shift.diagnostics import Shift
 from pape.shift.label_coverage import LabelCoverage
 from pape.tracking import kalman
 from pape.tracking.audits import select_rows
-from pape.tracking.budgets import read_widths, smallest_budget
+from pape.tracking.budgets import can_tell, is_narrow, smallest_budget
 from pape.tracking.checkpoints import Checkpoint, Evidence, flatten, unflatten
 from pape.tracking.delays import refuse_young_reference
 from pape.tracking.detector import LabelResidual, detect_shifts, only_one_class_arrived
@@ -142,9 +141,7 @@ class Tracker(CheckpointedEstimator):
                 self.problem_.read_labels([self.unreported_label], "unreported_label")[0]
             )
             is_silent = np.isnan(timing.label_time) & (reference.labels == self._unreported)
-            _, timing = timing.with_silence(
-                np.where(is_silent, np.nan, reference.labels), self._unreported, np.inf
-            )
+            timing = timing._replace(label_time=np.where(is_silent, timing.due, timing.label_time))
         if timing:
             remedy = "Fill them in. If one outcome is never reported, name it as unreported_label."
             inputs.refuse(np.isnan(timing.label_time), "label_time", "missing", remedy)
@@ -229,10 +226,11 @@ class Tracker(CheckpointedEstimator):
     def concept_shifts(self) -> list[dict[str, str]]:
         """For each chunk and metric: "below" or "above" while labels show that side of the forecast, else ""."""
         chunks = range(len(self._chunks))
-        sides = {}
-        for metric in self.metrics_:
-            residuals = [self._residual(chunk, metric) for chunk in chunks]
-            sides[metric.name] = detect_shifts(residuals, len(self.metrics_)).sides
+        residuals = [[self._residual(chunk, metric) for metric in self.metrics_] for chunk in chunks]
+        sides = {
+            metric.name: detect_shifts([own[place] for own in residuals], len(self.metrics_)).sides
+            for place, metric in enumerate(self.metrics_)
+        }
         return [{name: by_chunk[chunk] for name, by_chunk in sides.items()} for chunk in chunks]
 
     def _residual(self, chunk: int, metric: Metric) -> LabelResidual:
@@ -267,21 +265,10 @@ class Tracker(CheckpointedEstimator):
         `width` may be given by metric. The answer is None if labelling all of `among` would not do.
         """
         tilted = self._tilted(chunk)
-        widths = read_widths(width, self.metrics_)
-        values = evaluate(self.metrics_, tilted.rows, tilted.expected)
-        defined = [metric for metric in self.metrics_ if not np.isnan(values[metric.name])]
-        gradients = [(metric, metric.gradient(tilted.rows, tilted.expected)) for metric in defined]
-
-        def is_narrow(forecast: Forecast, metric: Metric, g: Floats) -> bool:
-            predictive = forecast.predictive(metric, values[metric.name], g)
-            estimate = Estimate.within(values[metric.name], predictive, self.confidence or 0.95)
-            return estimate.upper - estimate.lower <= widths[metric.name]
-
-        def is_enough(forecast: Forecast) -> bool:
-            if width is None:
-                return not why_cannot_tell(forecast, gradients, self._max_error_ratio)
-            return all(is_narrow(forecast, metric, g) for metric, g in gradients if metric.name in widths)
-
+        if width is None:
+            is_enough = can_tell(tilted, self.metrics_, self._max_error_ratio)
+        else:
+            is_enough = is_narrow(tilted, self.metrics_, width, self.confidence or 0.95)
         candidates = self._candidates(chunk, among)
         model = self._observe(chunk).model
         choose = partial(self.choose, chunk, among=candidates)
@@ -327,6 +314,8 @@ class Tracker(CheckpointedEstimator):
             covariate_shift = min(1, self._held(chunk).prepared.shift.diagnostics.shift / _CLEAR_SHIFT)
             self._evidence[chunk] = observed.evidence._replace(covariate_shift=covariate_shift)
             self._observed[chunk] = observed._replace(evidence=self._evidence[chunk])
+            if len(self._observed) > self.smoothing_lag + 1:  # A model may hold far more than its rows do.
+                del self._observed[next(iter(self._observed))]
         return self._observed[chunk]
 
     def _evidence_of(self, chunk: int) -> Evidence:

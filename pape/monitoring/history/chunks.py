@@ -7,7 +7,8 @@ import pandas as pd
 from pape.estimators.adapter import Adapter
 from pape.estimators.base import CheckpointedEstimator
 from pape.estimators.result import Result
-from pape.monitoring.evaluation import ReadyChunk, advanced, ready_chunk
+from pape.monitoring.chunk_labels import ReadyChunk
+from pape.monitoring.evaluation import advanced, ready_chunk
 from pape.monitoring.history.store import Store, StoredChunk
 from pape.monitoring.reference import FittedReference
 from pape.tracking.replay import NO_DELAY, replay

@@ -1,0 +1,222 @@
+"""What a chunk's labels add to its estimates: bounds, realized values, checks of the intervals, and notices."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pape.base.notices import Notice, NoticeKind
+from pape.estimators.bounds import within_reach
+from pape.estimators.plug_in import plug_in_estimates
+from pape.estimators.result import Estimate, Result
+from pape.metrics.definitions import Metric, evaluate
+from pape.metrics.rows import every_class
+from pape.monitoring.arrivals import Arrived
+from pape.monitoring.chunk_result import MetricResult
+from pape.monitoring.reference import FittedReference
+from pape.tracking.detector import LabelResidual
+from pape.tracking.limits import FEWEST_ROWS
+from pape.tracking.replay import Chunk
+from pape.uncertainty.forecast import Forecast
+
+_ROUNDING = 1e-9
+_MOST_OF_A_CLASS = 0.9  # Set by hand: a lender may overrule its model now and then.
+_MAX_EXCESS_SDS, _MAX_EXCESS_LABELS = (
+    4,
+    2,
+)  # by which a class's labels so far may pass its forecast. Set by hand.
+
+CONTRADICTED = "labels_contradict_estimate"
+_PARTLY_LABELLED = NoticeKind(
+    "partly_labelled",
+    "Partly labelled: realized values rest on {labelled:,} of {rows:,} rows, and look worse if hard rows were chosen.",
+    "note",
+)
+_REALIZED_UNDEFINED = NoticeKind("realized_undefined", "Realized {metric} is undefined: {reason}.", "note")
+_STILL_ARRIVING = NoticeKind(
+    "labels_arriving",
+    "Only {share:.0%} of the rows have a label so far, so only an audit's labels give a realized value.",
+    "note",
+)
+_IMMATURE_LABELS = NoticeKind(
+    "immature_labels", "Labels that will count once their rows are old enough: {count:,}.", "note"
+)
+_LABELS_EXCEED_FORECAST = NoticeKind(
+    CONTRADICTED,
+    "There are already {count:,} labels {label!r}, where {expected:,.0f} were expected in all. The estimates do not "
+    "use these labels yet, and so cannot be relied on. With --label-time, the tracker would use them.",
+)
+_ESTIMATE_RULED_OUT = NoticeKind(
+    CONTRADICTED,
+    "The labels so far rule out the estimate of {metric}. It is moved to the nearest value that they allow, and may "
+    "well be past its limit.",
+)
+_ONE_CLASS_LABELS = NoticeKind(
+    "unfair_labels",
+    "All {labelled:,} labels so far are alike, or too few to show that they are not, as when one outcome is reported "
+    "first. They give the realized values and bound the estimates, but are not otherwise used.",
+)
+
+
+class ReadyChunk(NamedTuple):
+    chunk: Chunk
+    """With the labels that the method may have."""
+    arrived: Arrived
+
+
+class ChunkLabels:
+    """`estimates` are the method's for the chunk."""
+
+    def __init__(
+        self, reference: FittedReference, segment: str | None, ready: ReadyChunk, estimates: Result
+    ) -> None:
+        chunk, arrived = ready
+        self._reference = reference
+        self._problem = reference.schema.problem
+        self._limits = reference.stats(segment).limits
+        self._arrived = arrived
+        self._own_estimates = estimates
+        self._label_free = estimates.label_free_forecast or estimates.forecast
+        self._outputs = self._problem.rows(chunk.scores, chunk.predictions)
+        self._has_set_aside = bool((~np.isnan(arrived.held) & np.isnan(chunk.labels)).any())
+
+        has_label = ~np.isnan(arrived.labels)
+        self.count = int(has_label.sum())
+        self.is_complete = bool(has_label.all())
+        # Labels that are known to have come one class first give no realized value.
+        self._known = np.flatnonzero(
+            arrived.fair if arrived.fair.any() else has_label & arrived.could_be_fair
+        )
+        self._labelled = self._outputs.take(self._known)
+        self._terms = self._problem.terms(self._labelled, arrived.labels[self._known])
+
+        self._region = None if self.is_complete else estimates.unlabelled_region
+        if not (self.is_complete or estimates.label_free_forecast) and arrived.fair.any():
+            expected = self._label_free.expected if self._label_free else chunk.scores
+            self._region = reference.unlabelled_region(chunk.source, arrived.fair, expected)
+
+    def bounded(self, estimates: Result) -> Result:
+        """By the labels that the method was not given."""
+        if not self._has_set_aside:
+            return estimates
+        return within_reach(
+            estimates, self._problem, self._reference.metrics, self._outputs, self._arrived.held
+        )
+
+    def added_to(self, result: MetricResult, metric: Metric) -> MetricResult:
+        if not len(self._known):
+            return result
+        result = self._with_labels(metric, result)
+        return self._without_unchecked(metric, result) if self._region else result
+
+    def notices(self, estimates: Result, results: list[MetricResult]) -> Iterator[Notice]:
+        arrived = self._arrived
+        n_rows = len(self._outputs)
+        yield from arrived.notices
+        if self._region:
+            yield self._region.notice(self._problem)
+        if self.count > len(self._known) and arrived.timing:
+            yield _STILL_ARRIVING(share=100 * self.count // n_rows / 100)
+        if len(self._known):
+            if not self.is_complete:
+                yield _PARTLY_LABELLED(labelled=len(self._known), rows=n_rows)
+            if not arrived.fair.any():
+                yield _ONE_CLASS_LABELS(labelled=len(self._known))
+            realized = evaluate(self._reference.metrics, self._labelled, self._terms)
+            for metric in self._reference.metrics:
+                if math.isnan(realized[metric.name]) and not math.isnan(estimates[metric.name].value):
+                    yield _REALIZED_UNDEFINED(metric=metric.name, reason=metric.undefined_when)
+        n_held = np.count_nonzero(~np.isnan(arrived.held))
+        if n_held > self.count:
+            yield _IMMATURE_LABELS(count=int(n_held - self.count))
+        for result in results if n_held else []:
+            # All that is left of an estimate that was ruled out is a range, with no distribution in it.
+            if math.isnan(result.probability_beyond_limit) and result.lower < result.limit < result.upper:
+                yield _ESTIMATE_RULED_OUT(metric=result.metric)
+        if self._has_set_aside and self._problem.classes and estimates.forecast:
+            yield from self._excess_of_a_class(estimates.forecast)
+
+    def _excess_of_a_class(self, forecast: Forecast) -> Iterator[Notice]:
+        held = self._arrived.held
+        expected = every_class(forecast.expected).sum(axis=0)
+        counts = np.bincount(held[~np.isnan(held)].astype(int), minlength=len(expected))[: len(expected)]
+        for label in np.flatnonzero(counts > expected):
+            g = np.zeros_like(forecast.expected)
+            g[:, min(label, g.shape[1] - 1)] = 1
+            sd = math.sqrt(forecast.label_noise(g) + forecast.model_error(g))
+            if counts[label] - expected[label] > _MAX_EXCESS_SDS * sd + _MAX_EXCESS_LABELS:
+                name = str(self._problem.spell(np.array([label]))[0])
+                yield _LABELS_EXCEED_FORECAST(
+                    count=int(counts[label]), label=name, expected=float(expected[label])
+                )
+                return
+
+    def _with_labels(self, metric: Metric, result: MetricResult) -> MetricResult:
+        result = replace(result, realized=evaluate([metric], self._labelled, self._terms)[metric.name])
+        if not self._arrived.fair.any():
+            return result
+        if self._label_free:
+            result = replace(
+                result, residual=LabelResidual.of(metric, self._label_free, self._known, self._terms)
+            )
+        if len(self._known) < FEWEST_ROWS:
+            return result
+
+        band = self._limits.at(len(self._known))[metric.name]
+        expected = self._expected_of_labelled(metric)
+        from_inputs = expected.value - band.reference
+        # Rows that were expected to do worse than the rest of their chunk, as chosen ones are, get that much room.
+        subsample_offset = np.nan_to_num(result.change_from_inputs - from_inputs, posinf=0, neginf=0)
+        values = np.array([result.realized, result.realized + subsample_offset])
+        result = replace(
+            result,
+            realized_alert=bool(band.alerts(values, len(self._known)).all()),
+            outside_interval=_is_outside(result.realized, expected),
+        )
+        if self._reference.needs.labels or not (self._label_free or self.is_complete):
+            return result
+        return replace(
+            result, change_from_inputs=from_inputs, change_unexplained=result.realized - expected.value
+        )
+
+    def _without_unchecked(self, metric: Metric, result: MetricResult) -> MetricResult:
+        """Labels that leave out a region check no interval.
+
+        If they leave out a predicted class, a metric such as F1 is nothing like the chunk's on them, and is not shown.
+        """
+        result = replace(result, outside_interval=None)
+        if result.realized_alert or not self._lacks_predicted_class:
+            return result
+        if self._label_free and not metric.grows_with_rows:
+            on_labelled = self._expected_of_labelled(metric).value
+            on_all = evaluate([metric], self._label_free.rows, self._label_free.expected)[metric.name]
+            if abs(on_labelled - on_all) <= abs(result.reference - result.limit):
+                return result
+        return replace(result, realized=math.nan)
+
+    @property
+    def _lacks_predicted_class(self) -> bool:
+        assert self._region is not None
+        shares = pd.Series(self._region.rows).groupby(self._outputs.predictions).mean()
+        return bool(self._reference.schema.problem.classes and (shares > _MOST_OF_A_CLASS).any())
+
+    def _expected_of_labelled(self, metric: Metric) -> Estimate:
+        """The label-free estimate for the labelled rows alone; NaN if the method cannot give one."""
+        if self.is_complete and not self._reference.needs.labels:
+            return self._own_estimates[metric.name]
+        if self._label_free is None:
+            return Estimate(math.nan)
+        estimates, _ = plug_in_estimates(
+            self._label_free.take(self._known), [metric], self._reference.confidence
+        )
+        return estimates[metric.name]
+
+
+def _is_outside(realized: float, expected: Estimate) -> bool | None:
+    if math.isnan(realized + expected.lower):
+        return None
+    slack = _ROUNDING * abs(realized)
+    return not expected.lower - slack <= realized <= expected.upper + slack
