@@ -256,7 +256,7 @@ def no_drift() -> Table:
 
 
 AGES = {"natural": "just ended", "natural, 2 later": "2 chunks old"}
-WAITING_AND_PEERS = ["labels_alone", "wait_for_maturity", "completeness"]
+WAITING_AND_PEERS = ["doubly_robust", "labels_alone", "wait_for_maturity", "completeness"]
 
 
 def nowcasts(name: str, methods: list[str], dataset: str = "", group: str = "all") -> Iterable[list[str]]:
@@ -264,7 +264,9 @@ def nowcasts(name: str, methods: list[str], dataset: str = "", group: str = "all
     for labels, age in AGES.items():
         if dataset:
             rows = (
-                study(name).by_dataset.query("dataset == @dataset and labels == @labels").set_index("method")
+                study(name)
+                .by_dataset.query("dataset == @dataset and labels in [@labels, 'none']")
+                .set_index("method")
             )
         else:
             rows = pd.DataFrame(

@@ -59,10 +59,10 @@ class Nowcaster(Observer):
         label_free, labels, timing, _ = reference
         assert timing is not None
         self._delays = Delays(label_free.rows, timing, labels.astype(int), len(problem.classes))
-        self._dispersion = _dispersion(self._terms(reference, reference.known), label_free.expected)
+        self.life_table = self._delays.reference_table
+        self._dispersion = self._shared_dispersion(reference)
         # Rows that come in groups also wait in groups, so a gap in the labels means less. Set on the city hotel.
         self._grouping = self._dispersion**2
-        self.life_table = self._delays.reference_table
         # Where labels come in batches, say monthly, a week's delays depend on its place in the month.
         parts = np.array_split(np.arange(len(labels)), np.clip(len(labels) // _BATCH_ROWS, 1, _MIN_BATCHES))
         cohorts = (
@@ -82,6 +82,16 @@ class Nowcaster(Observer):
         self._own_covariance = np.diag(
             np.repeat([_TILT_SD, _LOG_HAZARD_SD], [tilt.size, len(variances)]) ** 2
         )
+
+    def _shared_dispersion(self, reference: Labelled) -> float:
+        """Neighbours that share an outcome say less only if they are also reported together, as a group booking is."""
+        expected = reference.label_free.expected
+        of_outcomes = _dispersion(
+            self._terms(reference, reference.known) - expected, expected * (1 - expected)
+        )
+        _, before, within = self._delays.hazards(self.life_table, self._cohort(reference), np.inf)
+        ranks = (np.exp(-before) + np.exp(-before - within) - 1) / 2  # of each delay among its like, centred
+        return min(of_outcomes, _dispersion(ranks, ranks**2))
 
     def reference_likelihood(self, block: Labelled) -> QuadraticLogLikelihood:
         model = self._delayed_model(block, self._delays.hazards(self.life_table, self._cohort(block), np.inf))
@@ -181,13 +191,12 @@ def _has_other_hazards(model: DelayedLabels) -> bool:
     return bool((np.abs(log_hazards) - 2 * standard_errors > _MAX_LOG_HAZARD).any())
 
 
-def _dispersion(terms: Floats, expected: Floats) -> float:
-    """How much more neighbouring rows' labels vary together than independent ones would, as when a group books.
+def _dispersion(residuals: Floats, variances: Floats) -> float:
+    """How much more the sums of neighbouring rows' residuals vary than those of independent rows would.
 
-    It is from the differences between successive batch means, which a slow drift does not enter, less one SE.
+    It is from the differences between successive batches, which a slow drift does not enter, less one SE.
     """
-    starts = np.arange(0, len(terms), int(np.clip(len(terms) / _MIN_BATCHES, 1, _BATCH_ROWS)))
-    residuals = np.add.reduceat(terms - expected, starts)
-    variances = np.add.reduceat(expected * (1 - expected), starts)
-    ratio = (np.diff(residuals, axis=0) ** 2).sum() / (variances[1:] + variances[:-1]).sum().clip(1e-9)
+    starts = np.arange(0, len(residuals), int(np.clip(len(residuals) / _MIN_BATCHES, 1, _BATCH_ROWS)))
+    sums, totals = (np.add.reduceat(values, starts) for values in (residuals, variances))
+    ratio = (np.diff(sums, axis=0) ** 2).sum() / (totals[1:] + totals[:-1]).sum().clip(1e-9)
     return max(1.0, ratio - np.sqrt(3 / len(starts)))
