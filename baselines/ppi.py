@@ -15,15 +15,17 @@ from pape.metrics.regression import MeanMetric
 from pape.metrics.rows import Reference, Rows, widened
 
 
+def tuned_power(seen: Floats, predicted: Floats, unlabelled: Floats) -> float:
+    """The weight on the predictions that minimises the variance, from 0 to 1."""
+    spread = (1 + len(seen) / len(unlabelled)) * np.concatenate([predicted, unlabelled]).var(ddof=1)
+    covariance = np.mean((seen - seen.mean()) * (predicted - predicted.mean()))
+    return float(np.clip(covariance / spread, 0, 1)) if spread else 0.0
+
+
 def powered_mean(seen: Floats, predicted: Floats, unlabelled: Floats) -> tuple[float, float]:
     """The mean of Y and its variance, from Y and its prediction on labelled rows, and the prediction on others."""
     n, others = len(seen), len(unlabelled)
-    spread = (1 + n / others) * np.concatenate([predicted, unlabelled]).var(ddof=1)
-    power = (
-        np.clip(np.mean((seen - seen.mean()) * (predicted - predicted.mean())) / spread, 0, 1)
-        if spread
-        else 0
-    )
+    power = tuned_power(seen, predicted, unlabelled)
     rectified = seen - power * predicted
     return (
         power * unlabelled.mean() + rectified.mean(),
@@ -36,7 +38,7 @@ class PPI(Audited):
 
     The predictions are those of `DoublyRobust`'s outcome model. A metric that is not a mean is linearised there. An
     average over classes is not, since one label of a rare class would swing it: as in PPBoot (Zrnic, 2024), the
-    correction is the metric of the labels, less that of their predictions.
+    metric of the labels is corrected by how its prediction differs between them and the chunk.
 
     Parameters
     ----------
@@ -70,7 +72,8 @@ class PPI(Audited):
         expected = widened(added.prepared, terms.shape[1])
         g = metric.gradient(added.rows, expected) * len(added.rows)
         predicted = self._losses(added.rows, expected, g)
-        mean, variance = self._mean(chunk, added, self._losses(rows, terms, g[added.known]), predicted)
+        seen = self._losses(rows, terms, g[added.known])
+        mean, variance = self._mean(chunk, added, seen, predicted)
         change = mean - predicted.mean()
         if isinstance(metric, MeanMetric) and g.any():  # A root is taken after the correction.
             corrected = np.nan_to_num(expected + g * change / (g[0] @ g[0]))
@@ -82,7 +85,8 @@ class PPI(Audited):
                 evaluate([metric], rows, some, weights)[metric.name]
                 for some in (terms, expected[added.known])
             )
-            change = np.nan_to_num(labelled - predicted_alike)
+            power = tuned_power(seen, predicted[added.known], predicted[~added.known])
+            change = np.nan_to_num(labelled + power * (value - predicted_alike) - value)
         return self._wald(metric, value + change, variance)
 
     def _chances(self, chunk: int, added: HeldChunk) -> Floats:

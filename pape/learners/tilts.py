@@ -152,6 +152,8 @@ _LOSS_EFFECTS[ERROR, 1] = _LOCATION_EFFECT
 SCALE_EFFECTS = _LOSS_EFFECTS[:, 0]
 _WEIGHT_EXPONENT = 0.5  # as under the outcome model's Tweedie likelihood
 _CAP_PER_ROOT_ROW = 1.0  # An error counts as at most 1 + √n times its sample's mean. Set by hand.
+# A slope that was seen on large errors must not be extrapolated to the smallest. Set after a look at `visibility`.
+_LEAST_RELATIVE_ERROR = np.exp(-1)
 _SLOPE_RIDGE = 0.01  # keeps the slope finite where all rows are alike. Set by hand.
 _RESAMPLES, _RESAMPLE_SIZES = 256, 4 ** np.arange(6)
 
@@ -218,7 +220,7 @@ class LossTilt:
 
     def log_errors(self, expected: Floats) -> Floats:
         """Of each row's expected absolute error, over the reference's mean."""
-        return np.log(expected[:, ABSOLUTE] / self._unit + 1e-6)
+        return np.log((expected[:, ABSOLUTE] / self._unit).clip(_LEAST_RELATIVE_ERROR))
 
     def fit_slope(self, expected: Floats, terms: Floats, covariate: Floats) -> Slope:
         """By Fisher scoring of a quasi-likelihood with a log link (Wedderburn, 1974), on winsorized errors."""

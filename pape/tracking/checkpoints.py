@@ -23,9 +23,9 @@ class Evidence(NamedTuple):
     missed_labels: Floats
     """See `LabelCoverage.missed`."""
     delay_counts: Floats
-    """Its own life table."""
-    has_unexpected_delays: float
-    """1 if its labels arrived too unlike those before them to be used, and otherwise 0."""
+    """What it adds to the life table."""
+    restarts_delays: float
+    """1 if its labels came so much later than those before them that the life table starts again, and otherwise 0."""
 
     @property
     def observation(self) -> kalman.Observation:
@@ -49,7 +49,7 @@ class Checkpoint(NamedTuple):
             self.steps + 1,
             bank.fixed_share(self.label_free_weights, evidence.covariate_shift, is_labelled=False),
             add_missed(self.missed_labels, evidence.missed_labels),
-            delays.updated(self.life_table, evidence.delay_counts, bool(evidence.has_unexpected_delays)),
+            delays.updated(self.life_table, evidence.delay_counts, bool(evidence.restarts_delays)),
         )
 
     def label_free_level(self, first: "Checkpoint", bank: FilterBank) -> kalman.FilterState:

@@ -10,10 +10,10 @@ from pape.learners.tilts import ClassTilt, QuadraticLogLikelihood, Tilt
 from pape.metrics.rows import every_class
 from pape.problems.problem import Problem
 from pape.shift.label_coverage import LabelCoverage
-from pape.tracking.checkpoints import Checkpoint, Evidence
+from pape.tracking.checkpoints import Checkpoint
 from pape.tracking.delays import COMPLETE, Cohort, Delays, Hazards, rows_by_group
 from pape.tracking.filter_bank import Nuisance, Regime
-from pape.tracking.observation_models import DelayedLabels
+from pape.tracking.observation_models import DelayedLabels, FairLabels
 from pape.tracking.observer import Labelled, Observed, Observer
 
 # The log-hazards are steady, noisy or changing fast. Set on the city hotel, and on the tuning streams.
@@ -119,28 +119,33 @@ class Nowcaster(Observer):
         hazards.so_far[~can_come] = 0  # Their silence says nothing.
         delayed = self._delayed_model(chunk, hazards)
 
-        is_unexpected = bool(len(cohort.reported)) and (
-            self._has_late_labels(cohort, hazards) or _has_other_hazards(delayed)
-        )
-        is_doubtful = (is_unexpected or is_stalled) and known.sum() < COMPLETE * can_come.sum()
+        is_slower, is_faster = self._surprises(cohort, hazards, delayed)
+        is_doubtful = (is_slower or is_faster or is_stalled) and known.sum() < COMPLETE * can_come.sum()
         fair = known if is_complete and not is_doubtful else known & np.isnan(cohort.timing.label_time)
-        if is_unexpected:
+        evidence = self.no_evidence._replace(missed_labels=missed, restarts_delays=1.0 * is_slower)
+        model: FairLabels = delayed
+        if is_slower or is_faster:
             model = self._fair_model(chunk, fair)
-            likelihood = model.likelihood() or self.no_evidence.likelihood
-            pending = self._left_over(chunk)
+            evidence = evidence._replace(likelihood=model.likelihood() or evidence.likelihood)
             notices += [_UNEXPECTED_DELAYS()] * bool(is_doubtful)
-        else:
-            model = delayed
-            mode, _ = delayed.mode(
-                before.level.mean, np.linalg.inv(before.level.covariance + self._own_covariance)
-            )
-            has_news = known.any() or hazards.so_far.any()
-            likelihood = delayed.likelihood_near(mode) if has_news else self.no_evidence.likelihood
-            pending = every_class(delayed.expected(mode))
-        counts = self._delays.count(cohort, as_of, pending * (can_come & ~known)[:, None])
-        return Observed(
-            model, fair, region, Evidence(likelihood, 0.0, missed, counts, 1.0 * is_unexpected), notices
-        )
+        elif known.any() or hazards.so_far.any():
+            precision = np.linalg.inv(before.level.covariance + self._own_covariance)
+            mode, _ = delayed.mode(before.level.mean, precision)
+            evidence = evidence._replace(likelihood=delayed.likelihood_near(mode))
+        # An incomplete chunk would teach the table its own guess at the classes of the rows that are waiting.
+        if is_complete or is_slower:
+            pending = self._left_over(chunk) * (can_come & ~known)[:, None]
+            evidence = evidence._replace(delay_counts=self._delays.count(cohort, as_of, pending))
+        return Observed(model, fair, region, evidence, notices)
+
+    def _surprises(self, cohort: Cohort, hazards: Hazards, model: DelayedLabels) -> tuple[bool, bool]:
+        """Whether some labels are slower, and some faster, than a factor on the hazards can be trusted to explain."""
+        if not len(cohort.reported):
+            return False, False
+        log_hazards, standard_errors = model.log_hazards()
+        is_off = np.abs(log_hazards) - 2 * standard_errors > _MAX_LOG_HAZARD
+        is_slower = (is_off & (log_hazards < 0)).any() or self._has_late_labels(cohort, hazards)
+        return bool(is_slower), bool((is_off & (log_hazards > 0)).any())
 
     def _has_late_labels(self, cohort: Cohort, hazards: Hazards) -> bool:
         """Whether many of a group's labels took longer than nearly all earlier ones, which no factor explains."""
@@ -183,12 +188,6 @@ def _expected_between(chunk: Labelled, earlier: Hazards, later: Hazards) -> Floa
     forecast = every_class(chunk.label_free.expected)
     before, after = ((forecast * np.exp(-hazards.so_far)).sum(axis=1) for hazards in (earlier, later))
     return 1 - after / before.clip(1e-300)
-
-
-def _has_other_hazards(model: DelayedLabels) -> bool:
-    """Whether the labels so far are beyond what a factor on the hazards can be trusted to explain."""
-    log_hazards, standard_errors = model.log_hazards()
-    return bool((np.abs(log_hazards) - 2 * standard_errors > _MAX_LOG_HAZARD).any())
 
 
 def _dispersion(residuals: Floats, variances: Floats) -> float:

@@ -147,3 +147,20 @@ def test_a_class_that_the_model_all_but_rules_out_is_followed_once_it_turns_up()
     for _ in range(3):
         chunk = tracker.add(X, scores)
     assert tracker.forecast(chunk).expected[:, 2].mean() == pytest.approx(0.3, abs=0.07)
+
+
+def test_a_slope_that_large_errors_show_is_not_extrapolated_to_the_smallest():
+    def rows(n, seed, is_capped=False):
+        rng = np.random.default_rng(seed)
+        x = np.where(rng.random(n) < 0.8, -6, rng.uniform(0, 2, n))
+        scales = np.where(is_capped & (x >= 0), np.exp(2 - x), np.exp(x))
+        return x[:, None], 100 + scales * rng.normal(size=n), np.full(n, 100.0)
+
+    tracker = Tracker(["mae"], problem="regression").fit(*rows(6000, 0))
+    for X, y, scores in (rows(1000, seed, is_capped=True) for seed in range(1, 7)):
+        large = np.flatnonzero(X[:, 0] >= 0)
+        labelled = np.append(
+            large, np.flatnonzero(X[:, 0] < 0)[0]
+        )  # One small one, or they would be a region.
+        tracker.label(chunk := tracker.add(X, scores), labelled, y[labelled])
+    assert tracker.estimate(chunk)["mae"].value < 1.5 * np.abs(y - scores).mean()
