@@ -55,5 +55,5 @@ $(BIN)/uv: | $(BIN)/python
 # PyTorch comes through pip, whose settings may point to a build without CUDA.
 .venv/.installed-for-tests: pyproject.toml | $(BIN)/uv
 	$(BIN)/pip install --quiet --no-compile --no-deps torch==2.13.0
-	$(UV) pip install --python $(BIN)/python --editable '.[dev,dask,databases,streams,torch]'
+	$(UV) pip install --python $(BIN)/python --editable '.[dev,dask,databases,streams,torch,transformers]'
 	touch $@ .venv/.installed

@@ -1,6 +1,7 @@
 """Competing methods, one a file. Each has the calls of `pape.PAPE` or, if it uses labels, of `pape.Tracker`."""
 
 from pape.baselines.active_inference import ActiveInference
+from pape.baselines.agreement_on_the_line import AgreementOnTheLine
 from pape.baselines.atc import ATC
 from pape.baselines.average_confidence import AverageConfidence
 from pape.baselines.bbse import BBSE
@@ -9,6 +10,7 @@ from pape.baselines.classwise_doc import ClasswiseDoC
 from pape.baselines.completeness import Completeness
 from pape.baselines.cot import COT
 from pape.baselines.cott import COTT
+from pape.baselines.disagreement import Disagreement
 from pape.baselines.dle import DLE
 from pape.baselines.doc import DoC
 from pape.baselines.importance_weighting import ImportanceWeighting
@@ -32,10 +34,12 @@ __all__ = [
     "DLE",
     "PPI",
     "ActiveInference",
+    "AgreementOnTheLine",
     "AverageConfidence",
     "ClasswiseATC",
     "ClasswiseDoC",
     "Completeness",
+    "Disagreement",
     "DoC",
     "ImportanceWeighting",
     "LabelShiftEM",

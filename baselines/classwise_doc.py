@@ -9,7 +9,8 @@ class ClasswiseDoC(Classwise):
 
     Parameters
     ----------
-    metrics, problem, classes, threshold, categorical, positive_label, confidence, diagnostics, random_state
+    metrics, problem, classes, threshold, categorical, text, logits, positive_label, \
+            confidence, diagnostics, random_state
         As for `pape.DoublyRobust`.
     """
 

@@ -22,7 +22,8 @@ class Completeness(SequentialEstimator):
 
     Parameters
     ----------
-    metrics, problem, classes, threshold, categorical, positive_label, confidence, diagnostics, random_state
+    metrics, problem, classes, threshold, categorical, text, logits, positive_label, \
+            confidence, diagnostics, random_state
         As for `pape.DoublyRobust`.
     """
 

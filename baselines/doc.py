@@ -17,7 +17,8 @@ class DoC(Estimator):
 
     Parameters
     ----------
-    metrics, problem, classes, threshold, categorical, positive_label, confidence, diagnostics, random_state
+    metrics, problem, classes, threshold, categorical, text, logits, positive_label, \
+            confidence, diagnostics, random_state
         As for `pape.DoublyRobust`.
     n_samples : int, default=200
         The shifted samples of the reference on which the regression is fitted.

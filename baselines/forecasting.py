@@ -13,7 +13,7 @@ class Forecasting(SequentialEstimator):
 
     def _fit(self, reference: Reference) -> None:
         self._forecaster = RobustForecaster(
-            self.problem_, reference, self._terms, self._is_categorical, self._seed
+            self.problem_, reference, self._terms, self._is_categorical, self._seed, self._has_features
         )
         super()._fit(reference)
 

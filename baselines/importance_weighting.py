@@ -11,7 +11,8 @@ class ImportanceWeighting(Reweighting):
 
     Parameters
     ----------
-    metrics, problem, classes, threshold, categorical, positive_label, confidence, diagnostics, random_state
+    metrics, problem, classes, threshold, categorical, text, logits, positive_label, \
+            confidence, diagnostics, random_state
         As for `pape.DoublyRobust`.
     density_ratio : str or scikit-learn classifier, default="boosted"
         As for `pape.PAPE`.

@@ -42,7 +42,8 @@ class PPI(Audited):
 
     Parameters
     ----------
-    metrics, problem, classes, threshold, categorical, positive_label, confidence, diagnostics, random_state
+    metrics, problem, classes, threshold, categorical, text, logits, positive_label, \
+            confidence, diagnostics, random_state
         As for `pape.DoublyRobust`.
     """
 
@@ -50,7 +51,7 @@ class PPI(Audited):
 
     def _fit(self, reference: Reference) -> None:
         self._forecaster = RobustForecaster(
-            self.problem_, reference, self._terms, self._is_categorical, self._seed
+            self.problem_, reference, self._terms, self._is_categorical, self._seed, self._has_features
         )
         super()._fit(reference)
 

@@ -22,11 +22,12 @@ class ReverseTesting(Estimator):
 
     Parameters
     ----------
-    metrics, problem, classes, threshold, categorical, positive_label, confidence, diagnostics, random_state
+    metrics, problem, classes, threshold, categorical, text, logits, positive_label, \
+            confidence, diagnostics, random_state
         As for `pape.DoublyRobust`.
     """
 
-    needs: ClassVar[Needs] = Needs(problems=("binary",), features=True, effort=1.5)
+    needs: ClassVar[Needs] = Needs(problems=("binary",), features=True, more_than_scores=True, effort=1.5)
 
     def _fit(self, reference: Reference) -> None:
         # Census rows repeat often, so each distinct pair of features and label is predicted once.

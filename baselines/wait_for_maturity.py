@@ -20,7 +20,8 @@ class WaitForMaturity(Tracker):
 
     Parameters
     ----------
-    metrics, problem, classes, threshold, categorical, positive_label, confidence, diagnostics, random_state, drift
+    metrics, problem, classes, threshold, categorical, text, logits, positive_label, \
+            confidence, diagnostics, random_state, drift
         As for `pape.Tracker`.
     unreported_label : optional
         Not used.

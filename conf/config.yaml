@@ -14,7 +14,7 @@ added_methods:              # join where they apply, unless you give methods
   natural: [tracker, labels_alone, wait_for_maturity, completeness]
 models: null                # null: a linear one, random_forest, lightgbm and xgboost; or those with scores in the data
 problems: null              # keep only the datasets of these: binary, multiclass, regression
-streams: null               # null: all fifteen
+streams: null               # null: all of the design's
 tasks: null                 # income, employment, public_coverage, mobility, travel_time. null: all five,
                             # or employment alone if the shipped MA is the only state
 states: [MA]                # postal codes, or [all]
@@ -51,7 +51,7 @@ dask:
   jobs: 1
 
 designs: [years]            # years, massachusetts, covariate_shift, cross_state, streams, shuffled_streams,
-                            # slowed_streams, table, synthetic
+                            # slowed_streams, text_streams, table, synthetic, digits
 years:
   train: 2015
   reference: 2016
@@ -78,6 +78,8 @@ table:                      # experiment=table
   path: null                # a file, or a list of them
   label: label
   partition: partition      # column of train, reference or production
+  domain: null              # column whose values are production's chunks; or file, for the files' names
+  source_domains: null      # without a partition column, those to train on and to use as reference. null: the first
   time: null                # column to sort by. Without a partition column, it splits the rows too:
   split: [0.25, 0.25, 0.5]  # the shares of train, reference and production
   label_time: null          # column of when each label became known, for the policy natural
@@ -86,8 +88,10 @@ table:                      # experiment=table
   date_format: null         # such as "%d/%m/%Y", where the dates do not show it
   problem: null             # binary, multiclass or regression; null: as the columns show
   positive_label: null
-  features: null            # null: the other columns, less ids and dates
-  categorical: []           # text columns always are
+  features: null            # null: the other columns, less ids, dates, free text and lists. []: none.
+                            # A column of lists of numbers that is named here is an embedding
+  text: []                  # features that are free text
+  categorical: []           # other strings always are
   numeric: null             # if given, all other features are categorical
 aggregation: mean           # over datasets: mean or geometric
 figures: [timeline, error_by_change]

@@ -1,4 +1,5 @@
 # Each method's class and settings. `label` and `origin` are for the report; the rest go to the constructor.
+# With `_features_: false`, a method gets the scores alone.
 method:
   test_set: {_target_: pape.baselines.TestSet, label: Test set, origin: paper}
   reverse_testing: {_target_: pape.baselines.ReverseTesting, label: Reverse testing, origin: paper}
@@ -37,6 +38,8 @@ method:
   cott: {_target_: pape.baselines.COTT, label: COTT, origin: literature}
   classwise_atc: {_target_: pape.baselines.ClasswiseATC, label: Classwise ATC, origin: literature}
   classwise_doc: {_target_: pape.baselines.ClasswiseDoC, label: Classwise DoC, origin: literature}
+  disagreement: {_target_: pape.baselines.Disagreement, label: Disagreement, origin: literature}
+  agreement_on_the_line: {_target_: pape.baselines.AgreementOnTheLine, label: Agreement-on-the-line, origin: literature}
   label_shift_em: {_target_: pape.baselines.LabelShiftEM, label: Label shift (EM), origin: literature}
   bbse: {_target_: pape.baselines.BBSE, label: BBSE, origin: literature}
   importance_weighting_kliep:
@@ -59,6 +62,9 @@ method:
     {_target_: pape.DoublyRobust, label: "Doubly robust, no correction", origin: variant, correction_sd: 0}
   doubly_robust_no_shrinking:
     {_target_: pape.DoublyRobust, label: "Doubly robust, no shrinking", origin: variant, correction_sd: 1000}
+  doubly_robust_no_features:
+    {_target_: pape.DoublyRobust, label: "Doubly robust, no features", origin: variant, _features_: false}
+  tracker_no_features: {_target_: pape.Tracker, label: "Tracker, no features", origin: variant, _features_: false}
 
   oracle_weights: {_target_: pape.experiments.oracles.OracleWeights, label: "Oracle: true weights", origin: oracle}
   oracle_probabilities:

@@ -17,6 +17,7 @@ from pape.experiments.targets import importing
 
 _USAGE_ERROR = 2
 _INTERRUPTED = 130
+_HYDRA_FILE_FLAGS = ["--config-dir", "-cd", "--config-path", "-cp", "--config-name", "-cn"]
 
 
 def _manual() -> str:
@@ -40,7 +41,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("-h", "--help", action="store_true", help="show this help")
     parser.add_argument("-m", "--multirun", action="store_true", help="one run for each of KEY=a,b,c")
     parser.add_argument("--config", type=Path, metavar="FILE", help="YAML settings; KEY=VALUE overrides them")
-    parser.add_argument("--cfg", choices=["job"], help="print the resolved settings and stop")
+    parser.add_argument("-c", "--cfg", choices=["job"], help="print the resolved settings and stop")
+    parser.add_argument(*_HYDRA_FILE_FLAGS, dest="hydra_file", help=argparse.SUPPRESS)
     return parser
 
 
@@ -71,6 +73,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(parser.format_help() + _manual())
         return 0
     try:
+        if options.hydra_file:
+            raise InputError(
+                "Give your settings as one YAML file, with --config FILE. It may name an experiment."
+            )
         runs = list(config.sweep(options.overrides)) if options.multirun else [(options.overrides, [])]
         for overrides, _ in runs[1:]:
             config.load(overrides, options.config)  # A mistake in the last run should not wait for the first.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, is_dataclass
+from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 from itertools import compress, product
@@ -25,6 +26,11 @@ _CONF = files("pape.conf")
 # Users add keys of their own under these.
 _OPEN_GROUPS = ("method", "model", "custom_tasks", "dask", "added_methods", "default_metrics")
 _NOISE = re.compile(r"In 'study/given'|\w+_type=")
+_HYDRA_KEYS = {
+    "hydra.run.dir": "output_dir",
+    "hydra.sweep.dir": "output_dir",
+    "hydra.launcher.n_jobs": "n_jobs",
+}
 # YAML 1.1 reads a walltime of 12:00:00 as 43200, which SLURM takes for minutes.
 _BASE_60 = re.compile(r"[1-9][\d_]*(:[0-5]?\d)+")
 
@@ -50,7 +56,7 @@ def load(arguments: Sequence[str], study: Path | None = None) -> Settings:
     try:
         given = _read_study(study) if study else {}
         experiment = [f"experiment={given.pop('experiment')}"] if "experiment" in given else []
-        parsed = [_parse(argument) for argument in [*experiment, *arguments]]
+        parsed = [_parse(_in_own_keys(argument)) for argument in [*experiment, *arguments]]
         ConfigStore.instance().store(group="study", name="given", node=given, package="_global_")
         with initialize_config_module("pape.conf", version_base=None):
             composed = compose("config", ["+study=given", *map(_checked, parsed)])
@@ -114,6 +120,28 @@ def as_yaml(settings: Settings) -> str:
     return OmegaConf.to_yaml(asdict(settings))
 
 
+def _in_own_keys(argument: str) -> str:
+    """Hydra's own settings do nothing under its compose API, so each becomes ours or is refused."""
+    key, equals, value = argument.partition("=")
+    key = key.lstrip("+")
+    if key in _HYDRA_KEYS and "${now:" not in value:
+        return _HYDRA_KEYS[key] + equals + value
+    if key in _HYDRA_KEYS:
+        raise InputError(
+            f"{key} cannot hold the time. Use output_dir=FOLDER: a run resumes from cache_dir anyway."
+        )
+    if re.match(r"~?hydra[./]launcher", key):
+        own = (
+            "backend=dask with dask.slurm" if "slurm" in value else "n_jobs=N, or backend=dask for a cluster"
+        )
+        raise InputError(f"There is no Hydra launcher: a run shares out its own jobs. Use {own}.")
+    if re.match(r"~?hydra[./]", key):
+        raise InputError(
+            f"{key} does nothing here. Results go to output_dir, and --multirun sweeps KEY=a,b,c."
+        )
+    return argument
+
+
 def _parse(argument: str) -> Override:
     try:
         return OverridesParser.create().parse_override(argument)
@@ -141,8 +169,11 @@ def _is_open(key: str) -> bool:
 def _require_key(key: str, what: str = "key") -> None:
     if key.startswith("dask."):
         require_among(what, [".".join(key.split(".")[:2])], ["dask.address", "dask.slurm", "dask.jobs"])
-    elif not _is_open(key):
-        require_among(what, [key], ["experiment", *_key_types()])
+    elif not _is_open(key) and key not in (known := ["experiment", *_key_types()]):
+        guess = "".join(f" Did you mean {close}?" for close in get_close_matches(key, known, n=1))
+        raise InputError(
+            f"Unknown {what} {key!r}.{guess} --help lists the keys. A method's setting is method.NAME.SETTING=VALUE."
+        )
 
 
 def _lacks_brackets(key: str, value: Any) -> bool:
@@ -157,8 +188,21 @@ def _checked(override: Override) -> str:
             f"{line} has several values. Write {key}=[a,b] for a list, or add --multirun for one run each."
         )
     _require_key(key)
+    if override.is_delete():
+        return line if _is_open(key) and not key.startswith("dask.") else _emptied(key)
     if key == "experiment":
         require_among("experiment", [str(override.value())], experiments())
-    if _is_open(key) and not override.is_delete():
-        return f"++{line.lstrip('+')}"
+    line = line.lstrip("+")  # Every key that may be given is there already, or in an open group.
+    if _is_open(key):
+        return f"++{line}"
     return f"{key}=[{line.partition('=')[2]}]" if _lacks_brackets(key, override.value()) else line
+
+
+def _emptied(key: str) -> str:
+    """What `~key` means for a key that cannot be removed."""
+    kind = str(_key_types().get(key, ""))
+    if key.startswith("dask.") or kind.endswith(("None", "Any")):
+        return f"++{key}=null"
+    if kind.startswith("list"):
+        return f"{key}=[]"
+    raise InputError(f"~{key} cannot remove {key}, which every run needs. Give it a value, as {key}=VALUE.")

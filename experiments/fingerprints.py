@@ -35,7 +35,7 @@ def seed_for(*names: Any) -> int:
 
 
 def of_frame(frame: pd.DataFrame) -> str:
-    rows = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    rows = pd.util.hash_pandas_object(frame, index=frame.columns.empty).to_numpy()
     return digest(list(frame.columns), hashlib.sha256(rows.tobytes()).hexdigest())
 
 

@@ -52,6 +52,8 @@ class TableSettings:
     path: Any
     label: str
     partition: str
+    domain: str | None
+    source_domains: list[str] | None
     time: str | None
     label_time: str | None
     due: str | None
@@ -63,6 +65,7 @@ class TableSettings:
     features: list[str] | None
     categorical: list[str]
     numeric: list[str] | None
+    text: list[str]
 
 
 @dataclass

@@ -16,7 +16,8 @@ from pape.experiments.datasets.census.person_file import STATES
 from pape.experiments.datasets.census.store import Census
 from pape.experiments.datasets.census.tasks import TASKS
 from pape.experiments.datasets.dataset import DatasetInfo, Design, shuffle_seed
-from pape.experiments.datasets.streams import STREAMS, Stream
+from pape.experiments.datasets.digits import Digits
+from pape.experiments.datasets.streams import STREAMS, TEXT_STREAMS, Stream, TextStream
 from pape.experiments.datasets.synthetic import CONDITIONS, Synthetic
 from pape.experiments.fingerprints import seed_for
 from pape.experiments.label_policies import list_policies
@@ -74,6 +75,16 @@ def _streams(settings: Settings, in_time_order: bool, is_slowed: bool = False) -
         yield Stream(key, in_time_order, seed_for(settings.seed, "stream", key), is_slowed)
 
 
+def _text_streams(settings: Settings) -> Iterator[Design]:
+    data_dir = Path(settings.data_dir).expanduser().resolve()
+    for key in require_among("text stream", settings.streams or TEXT_STREAMS, TEXT_STREAMS):
+        yield TextStream(key, True, seed_for(settings.seed, "stream", key), data_dir=data_dir)
+
+
+def _digits(settings: Settings) -> Iterator[Design]:
+    yield Digits(seed_for(settings.seed, "digits"))
+
+
 def _tables(settings: Settings) -> Iterator[Design]:
     from pape.experiments.datasets.table import open_tables  # late: only this design needs the file readers
 
@@ -95,8 +106,10 @@ _DESIGNS: dict[str, Callable[[Settings], Iterator[Design]]] = {
     "streams": partial(_streams, in_time_order=True),
     "shuffled_streams": partial(_streams, in_time_order=False),
     "slowed_streams": partial(_streams, in_time_order=False, is_slowed=True),
+    "text_streams": _text_streams,
     "table": _tables,
     "synthetic": _synthetic,
+    "digits": _digits,
 }
 
 

@@ -1,7 +1,7 @@
 """What every design makes: rows in three parts, and the chunks to score."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
@@ -9,11 +9,14 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
+from pape.base.names import natural_order
 from pape.estimators.timing import Timing
 from pape.experiments.fingerprints import seed_for
 from pape.experiments.settings import ChunkSettings, Settings
+from pape.features.coding import FeatureCoding
 from pape.problems.detection import coded_problem
 from pape.problems.problem import Problem
+from pape.tables.lists import unpack_embeddings
 from pape.tracking.chunks import Chunking
 
 TRAIN, REFERENCE, PRODUCTION = PARTS = ("train", "reference", "production")
@@ -30,17 +33,34 @@ class Dataset:
     """`part` and the coded `label`. Where known: `true_probability`, `score_<model>`, `prediction_<model>`, and
     the `TIME_COLUMNS`, as numbers."""
     chunks: pd.DataFrame
-    """`rows` are positions, and the chunks of one `series` follow each other. Where known, `true_weights`.
+    """`rows` are positions, and the chunks of one `series` follow each other. Where known, `true_weights` or `domain`.
 
     Chunks of the reference itself may come first. They are drawn in figures, and not scored.
     """
     problem: Problem = field(default_factory=lambda: coded_problem("binary", 2))
+    text: Sequence[str] = ()
+    embeddings: Sequence[str] = ()
+    """Their cells are packed, as by `pack_embeddings`."""
+    notes: Sequence[str] = ()
+    """What was decided about a user's columns."""
 
     def rows_of(self, part: str) -> np.ndarray:
         return np.flatnonzero(self.outcomes["part"] == part)
 
     def features_at(self, rows: np.ndarray) -> pd.DataFrame:
-        return self.features.iloc[rows].reset_index(drop=True)
+        features = self.features.iloc[rows].reset_index(drop=True)
+        for name in self.embeddings:
+            features[name] = unpack_embeddings(features[name])
+        return features
+
+    def without_features(self) -> "Dataset":
+        return replace(self, features=self.features[[]], categorical=[], text=(), embeddings=())
+
+    def reference_coding(self) -> tuple[FeatureCoding, np.ndarray]:
+        """As an estimator would learn it, and the reference's matrix."""
+        reference = self.features_at(self.rows_of(REFERENCE))
+        coding = FeatureCoding.learn(reference, self.categorical, self.text)
+        return coding, coding.encode(reference)
 
     def timing_at(self, rows: np.ndarray) -> Timing:
         time, due, label_time = (
@@ -104,6 +124,8 @@ class DatasetInfo:
     """Whether its chunks are drawn from a pool like the reference, whose order then says nothing about drift."""
     sets_chunks: bool = False
     """Whether it cuts its own chunks, whatever `chunks.sizes` says."""
+    has_domains: bool = False
+    """Whether each chunk is a named domain. They are in no order."""
 
 
 class Size(NamedTuple):
@@ -156,6 +178,16 @@ def consecutive_chunks(
         ]
         first_number += len(spans)
     return pd.DataFrame(chunks, columns=CHUNK_COLUMNS)
+
+
+def domain_chunks(domains: pd.Series) -> pd.DataFrame:
+    """From production's domains, indexed by position. Each is a series of its own, so no method carries one over."""
+    groups = sorted(domains.groupby(domains).groups.items(), key=lambda group: natural_order(group[0]))
+    chunks = [
+        (number, number, "", np.nan, rows.to_numpy(dtype=np.int32), name)
+        for number, (name, rows) in enumerate(groups)
+    ]
+    return pd.DataFrame(chunks, columns=[*CHUNK_COLUMNS, "domain"])
 
 
 def in_sequence(

@@ -10,22 +10,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pape.base.names import quoted
 from pape.errors import InputError
 from pape.experiments import fingerprints
 from pape.experiments.datasets.dataset import (
     CHUNK_COLUMNS,
     PARTS,
+    PRODUCTION,
     TIME_COLUMNS,
     TRAIN,
     Dataset,
     DatasetInfo,
     Size,
+    domain_chunks,
     in_sequence,
     shuffle_seed,
 )
+from pape.experiments.datasets.table_domains import Domains
 from pape.experiments.datasets.table_outputs import Outputs
+from pape.experiments.fingerprints import seed_for
 from pape.experiments.settings import ChunkSettings, Settings, TableSettings, require_among
-from pape.tables.features import choose_features, find_date_formats, read_features
+from pape.tables.features import Features, choose_features, find_date_formats
 from pape.tables.label_times import days, find_time_formats, not_before
 from pape.tables.sources import describe, files_of, open_table
 from pape.tables.table import Table
@@ -46,6 +51,12 @@ def open_tables(run: Settings) -> Iterator["OwnTable"]:
         raise InputError(
             "table.label_time needs table.time, table.due needs both, and none goes with shuffle_production."
         )
+    if settings.domain and (settings.period or settings.label_time):
+        raise InputError(
+            "With table.domain, the chunks are the domains. Leave out table.period and table.label_time."
+        )
+    if settings.source_domains and not settings.domain:
+        raise InputError("table.source_domains needs table.domain.")
     Chunking(period=settings.period)  # refuses an unknown period
     sources = settings.path if isinstance(settings.path, list) else [settings.path]
     problems = run.problems or []
@@ -57,7 +68,7 @@ def open_tables(run: Settings) -> Iterator["OwnTable"]:
 
 def _names(sources: list[str]) -> dict[str, str]:
     """A file's name up to its first dot or, where two would share that, its whole path."""
-    short = {source: Path(describe(source)).name.partition(".")[0] for source in sources}
+    short = {source: Path(describe(source)).name.partition(".")[0].strip("*") for source in sources}
     counts = Counter(short.values())
     names = {
         source: name if name and counts[name] == 1 else re.sub(r"[^\w.-]+", "_", describe(source)).strip("_.")
@@ -77,31 +88,43 @@ class OwnTable:
     n_rows: int
     chunks: ChunkSettings
     shuffle_seed: int | None
+    domains: Domains | None
 
     @classmethod
     def open(cls, source: str, name: str, settings: TableSettings, run: Settings) -> "OwnTable":
         table = open_table(source, "table.path", settings.label)
-        listed = [*(settings.features or []), *settings.categorical, *(settings.numeric or [])]
+        if settings.label == "label" and not table.find("label") and table.find("labels"):
+            settings = replace(settings, label="labels")
+        listed = [
+            *(settings.features or []),
+            *settings.categorical,
+            *(settings.numeric or []),
+            *settings.text,
+        ]
         for column in (*listed, *filter(None, [settings.time, settings.label_time, settings.due])):
             table.require(column)
-        if not settings.time and not table.find(settings.partition):
+        domains = Domains.find(table, settings, seed_for(run.seed, "domains")) if settings.domain else None
+        if not (settings.time or domains or table.find(settings.partition)):
             raise InputError(
                 f"{table.name} has no column {settings.partition!r} that says train, reference or production. "
-                "Name that column as table.partition, or one to split the rows by as table.time."
+                "Name that column as table.partition, or one to split the rows by as table.time or table.domain."
             )
         labels = table.read_all([table.require(settings.label)]).iloc[:, 0]
         outputs = Outputs.find(table, labels, settings, listed)
         info = DatasetInfo(
             name=name,
             task=name,
-            note=f"The table {Path(describe(source)).name}{', shuffled' if run.shuffle_production else ''}",
+            note=f"The table {Path(describe(source)).name}{', shuffled' if run.shuffle_production else ''}"
+            + (f", with {quoted(domains.sources)} as the source" if domains and domains.sources else ""),
             problem=outputs.kind,
             user_files=tuple(files_of(source)),
             ready_models=tuple(outputs.scores),
             label_times="real" if settings.label_time else "",
-            sets_chunks=bool(settings.period),
+            is_pooled=bool(domains),
+            sets_chunks=bool(settings.period or domains),
+            has_domains=bool(domains),
         )
-        return cls(source, info, settings, outputs, len(labels), run.chunks, shuffle_seed(run))
+        return cls(source, info, settings, outputs, len(labels), run.chunks, shuffle_seed(run), domains)
 
     def key_parts(self) -> Any:
         # Folders named key=value are columns.
@@ -111,11 +134,19 @@ class OwnTable:
         ]
         if "://" in self.source:
             content = fingerprints.of_frame(self._read()[1].astype(str))
-        return [content, asdict(self.settings) | {"path": None}, asdict(self.chunks), self.shuffle_seed]
+        domains = self.domains and asdict(self.domains)
+        return [
+            content,
+            asdict(self.settings) | {"path": None},
+            asdict(self.chunks),
+            self.shuffle_seed,
+            domains,
+        ]
 
     def rough_size(self) -> Size:
         train, reference, production = (round(share * self.n_rows) for share in self.settings.split)
-        return Size.in_sequence(train, reference, production, self.chunks)
+        size = Size.in_sequence(train, reference, production, self.chunks)
+        return size._replace(chunks=len(self.domains.names)) if self.domains else size
 
     def build(self) -> Dataset:
         table, rows = self._read()
@@ -125,11 +156,22 @@ class OwnTable:
         outcomes.insert(0, "part", parts)
         if self.settings.label_time:
             outcomes = outcomes.assign(**self._timing(table, rows))
-        features, categorical = self._features(table, rows)
+        if self.domains:
+            outcomes["domain"] = self.domains.read(table, rows, parts == PRODUCTION)
+        features, kinds, notes = self._features(table, rows)
         dataset = in_sequence(
-            features.iloc[order], categorical, outcomes.iloc[order], self.chunks, self.shuffle_seed
+            features.iloc[order],
+            list(kinds.categorical),
+            outcomes.iloc[order],
+            self.chunks,
+            self.shuffle_seed,
         )
-        dataset = replace(dataset, problem=problem)
+        dataset = replace(
+            dataset, problem=problem, text=kinds.text, embeddings=list(kinds.embeddings), notes=notes
+        )
+        if self.domains:
+            domains = dataset.outcomes.pop("domain")
+            return replace(dataset, chunks=domain_chunks(domains.iloc[dataset.rows_of(PRODUCTION)]))
         if periods is None:
             return dataset
         places = pd.DataFrame({"part": pd.Index(PARTS).get_indexer(parts), "period": periods}).iloc[order]
@@ -188,26 +230,33 @@ class OwnTable:
             parts = read_levels(rows[column], table.decimal_mark).fillna("").astype(str)
             require_among(f"value of {column!r},", parts.unique(), PARTS)
             return parts.to_numpy()
+        if self.domains and self.domains.sources:
+            train, reference, _ = self.settings.split
+            return self.domains.parts(
+                table, rows, 0 if self.outputs.scores else train / (train + reference or 1)
+            )
         places = np.argsort(order) if periods is None else periods
         ends = np.round(np.cumsum(self.settings.split[:-1]) * (places.max() + 1))
         return np.array(PARTS)[np.searchsorted(ends, places, side="right")]
 
-    def _features(self, table: Table, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    def _features(self, table: Table, rows: pd.DataFrame) -> tuple[pd.DataFrame, Features, list[str]]:
         settings = self.settings
         barred = {table.require(settings.label), table.find(settings.partition) or ""}
-        reserved = (
-            barred
-            | self.outputs.columns
-            | {table.find(getattr(settings, role) or "") or "" for role in TIME_COLUMNS}
+        in_roles = {table.find(getattr(settings, role) or "") or "" for role in [*TIME_COLUMNS, "domain"]}
+        reserved = barred | self.outputs.columns | in_roles
+        kinds, notes = choose_features(
+            rows, table, reserved, settings.features, settings.categorical, settings.numeric, settings.text
         )
-        found = choose_features(
-            rows, table, reserved, settings.features, settings.categorical, settings.numeric
-        )
-        if not found.names or barred.intersection(found.names):
-            raise InputError("table.features must name at least one column, and neither label nor partition.")
-        date_formats = find_date_formats(table, found.dates)
-        features = read_features(rows, table, found.names, found.categorical, date_formats)
-        for name in found.categorical:  # Codes stay numbers, as XGBoost's published settings take them.
+        if barred.intersection(kinds.names):
+            raise InputError(
+                "Neither the label nor the partition can be a feature. Take it out of table.features."
+            )
+        features = kinds.read(rows, table, find_date_formats(table, kinds.dates))
+        for name in kinds.categorical:  # Codes stay numbers, as XGBoost's published settings take them.
             numbers, unreadable = parse_numbers(rows[name], table.decimal_mark)
             features[name] = features[name] if unreadable.any() else numbers
-        return features, found.categorical
+        return features, kinds, [_in_own_keys(note) for note in notes]
+
+
+def _in_own_keys(note: str) -> str:
+    return re.sub(r"--(\w+) \(\1=\)", r"table.\1", note)

@@ -1,5 +1,9 @@
-"""A table's labels and ready-made outputs: `score_<model>` or `score_<model>_<class>`, and `prediction_<model>`."""
+"""A table's labels and ready-made outputs: `score_<model>` or `score_<model>_<class>`, and `prediction_<model>`.
 
+`logit_` may stand for `score_`, and one column of lists for the columns of the classes.
+"""
+
+import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,11 +21,13 @@ from pape.problems.class_names import class_indices, classes_in
 from pape.problems.detection import coded_problem, detect_problem
 from pape.problems.problem import Problem
 from pape.tables import outputs
+from pape.tables.lists import list_in
 from pape.tables.table import Table
 from pape.tables.values import parse_numbers, read_levels
 
 _SCORE = "score_"
 _PREDICTION = "prediction_"
+_LOGIT = re.compile(r"(?i)logits?_|logits$")
 _MOST_NUMBERED_CLASSES = 20
 _STRAY_SHARE = 0.01
 
@@ -31,21 +37,36 @@ def _by_model(columns: list[str], classes: list[str]) -> dict[str, list[str]]:
     stems = {
         column[:cut]
         for column in columns
-        for cut in range(len(_SCORE) - 1, len(column))
+        for cut in range(len(column))
         if column[cut] == "_" and class_indices([column[cut + 1 :]], classes) != [None]
     }
-    stems = {stem for stem in stems if sum(column.startswith(f"{stem}_") for column in columns) > 2}
+    stems = {
+        stem
+        for stem in stems
+        if sum(column.startswith(f"{stem}_") for column in columns) >= min(3, len(classes))
+    }
     models = defaultdict(list)
     for column in columns:
         stem = max((stem for stem in stems if column.startswith(f"{stem}_")), key=len, default=column)
-        models[stem[len(_SCORE) :] or "model"].append(column)
+        models[stem.partition("_")[2] or "model"].append(column)
+    for model, names in models.items():
+        if len({bool(_LOGIT.match(name)) for name in names}) > 1:
+            raise InputError(
+                f"The model {model!r} has both scores and logits: {quoted(names)}. Keep one kind."
+            )
     return dict(models)
+
+
+def _width(columns: list[str], table: Table) -> int:
+    """The scores that a model gives for a row."""
+    filled = (cell for batch in table.batches(columns[:1]) for cell in batch.iloc[:, 0] if len(list_in(cell)))
+    return len(columns) if len(columns) > 1 else len(list_in(next(filled, None))) or 1
 
 
 def _guess(labels: pd.Series, table: Table, scores: dict[str, list[str]]) -> str:
     """Where this says binary and is wrong, reading the labels fails with a message."""
     shares = read_levels(labels, table.decimal_mark).value_counts(normalize=True)
-    if any(len(columns) > 1 for columns in scores.values()):
+    if any(_width(columns, table) > 2 for columns in scores.values()):
         return "multiclass"
     if len(shares) < 3 or (len(shares) < 5 and shares.iloc[2] < _STRAY_SHARE):
         return "binary"
@@ -72,12 +93,17 @@ class Outputs:
     @classmethod
     def find(cls, table: Table, labels: pd.Series, settings: TableSettings, features: list[str]) -> "Outputs":
         listed = {table.require(name) for name in [settings.label, *features]}
-        columns = [name for name in table.columns if name.lower().startswith(_SCORE) and name not in listed]
+        unlisted = [name for name in table.columns if name not in listed]
+        columns = [name for name in unlisted if name.lower().startswith(_SCORE)]
+        logits = list(filter(_LOGIT.match, unlisted)) if settings.problem != "regression" else []
         levels = read_levels(labels, table.decimal_mark).dropna().unique().tolist()
         may_be_classes = len(levels) > 2 and settings.problem in (None, "multiclass")
-        scores = _by_model(columns, levels if may_be_classes and columns else [])
+        # A binary network gives a logit for each class too.
+        scores = _by_model([*columns, *logits], levels if logits or (may_be_classes and columns) else [])
         predictions = {model: name for model in scores if (name := table.find(_PREDICTION + model))}
-        for name in [] if settings.features else set(table.columns) - listed - set(predictions.values()):
+        for name in (
+            [] if settings.features is not None else set(table.columns) - listed - set(predictions.values())
+        ):
             if name.lower() in ("score", "prediction") or name.lower().startswith(_PREDICTION):
                 raise InputError(  # It would be ignored, or taken for a feature.
                     f"Column {name!r} of {table.name} belongs to no model. Name a model's outputs {_SCORE}NAME and "
@@ -97,8 +123,11 @@ class Outputs:
         labels = rows[self.label]
         given = rows[scored]
         detect = partial(detect_problem, problem=self.kind, positive_label=self.positive_label)
+        has_logits = {model: bool(_LOGIT.match(names[0])) for model, names in self.scores.items()}
         own = {
-            model: outputs.learn_problem(labels[scored], given[names], table, detect)
+            model: outputs.learn_problem(
+                labels[scored], given[names], table, partial(detect, logits=has_logits[model])
+            )
             for model, names in self.scores.items()
             if self.kind == "multiclass"
         }
@@ -108,7 +137,9 @@ class Outputs:
         label_type = {"binary": bool, "multiclass": int}.get(self.kind, float)
         outcomes = pd.DataFrame({"label": outputs.read_labels(labels, table, problem).astype(label_type)})
         for model, names in self.scores.items():
-            scores = outputs.read_scores(given[names], table, own.get(model, problem))
+            scores = outputs.read_scores(
+                given[names], table, own.get(model) or replace(problem, logits=has_logits[model])
+            )
             if model in own:
                 scores = pd.DataFrame(scores, columns=class_indices(own[model].classes, problem.classes))
                 scores = scores.reindex(columns=range(len(problem.classes)), fill_value=0.0).to_numpy()

@@ -1,40 +1,52 @@
 """The forms in which a monitored model gets its features. Each is learned on the training rows."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from pape.base.arrays import Floats
-from pape.tables.coding import FeatureCoding
+from pape.features.coding import FeatureCoding
+from pape.tables.lists import embedding_width, parse_vectors
 
 Encode = Callable[[pd.DataFrame], Any]
 
 
 class Encodings:
-    def __init__(self, train: pd.DataFrame, categorical: list[str]) -> None:
+    """An embedding gives a column for each of its numbers. Text gives its leading components, or TF-IDF."""
+
+    def __init__(
+        self,
+        train: pd.DataFrame,
+        categorical: list[str],
+        text: Sequence[str] = (),
+        embeddings: Sequence[str] = (),
+    ) -> None:
         self._train = train
-        self._coding = FeatureCoding.learn(train, categorical)
+        self._text = text
+        self._widths = {name: embedding_width(train[name]) for name in embeddings}
+        self._coding = FeatureCoding.learn(self._flat(train), categorical, text)
         self.categorical = self._coding.categorical
 
     def codes(self, table: pd.DataFrame) -> Floats:
         """Levels that training never saw are missing."""
         n_levels = np.where(self.categorical, [len(levels) for levels in self._coding.levels], np.inf)
-        codes = self._coding.encode(table)
+        codes = self._coding.encode(self._flat(table))
         return np.where(codes < n_levels, codes, np.nan)
 
     def numbers(self, table: pd.DataFrame) -> Floats:
         """Numeric codes as they are."""
-        is_number = self._train.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy(dtype=bool)
         matrix = self.codes(table)
-        kept = is_number & self.categorical
-        matrix[:, kept] = table[self._train.columns[kept]]
+        for place in np.flatnonzero(self.categorical):
+            if pd.api.types.is_numeric_dtype(self._train[name := self._coding.names[place]]):
+                matrix[:, place] = table[name]
         return matrix
 
     def one_hot(self, drop: str | None = None, standardise: bool = False) -> Encode:
@@ -42,16 +54,29 @@ class Encodings:
         numeric = [SimpleImputer(keep_empty_features=True), *([StandardScaler()] if standardise else [])]
         steps = [
             (self.categorical, OneHotEncoder(drop=drop, handle_unknown="ignore")),
-            (~self.categorical, make_pipeline(*numeric)),
+            (~self.categorical & ~np.isin(self._coding.names, self._text), make_pipeline(*numeric)),
         ]
         train = self.codes(self._train)
         fitted = [(columns, step.fit(train[:, columns])) for columns, step in steps if columns.any()]
+        vectorizers = {name: TfidfVectorizer().fit(self._train[name].fillna("")) for name in self._text}
 
         def encode(table: pd.DataFrame) -> sparse.csr_matrix:
             codes = self.codes(table)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Found unknown categories")
                 blocks = [sparse.csr_matrix(step.transform(codes[:, columns])) for columns, step in fitted]
+            blocks += [
+                vectorizer.transform(table[name].fillna("")) for name, vectorizer in vectorizers.items()
+            ]
             return sparse.hstack(blocks, "csr")
 
         return encode
+
+    def _flat(self, table: pd.DataFrame) -> pd.DataFrame:
+        parts = [
+            pd.DataFrame(parse_vectors(table[name], width)[0], table.index, dtype=float).add_prefix(
+                f"{name}\t"
+            )
+            for name, width in self._widths.items()
+        ]
+        return pd.concat([table.drop(columns=list(self._widths)), *parts], axis=1) if parts else table

@@ -41,7 +41,9 @@ class MonitoredModel:
         rows = dataset.rows_of(TRAIN)
         X, y = dataset.features_at(rows), dataset.labels[rows]
         n_classes = len(dataset.problem.classes)  # 0 for regression
-        training = Training(Encodings(X, dataset.categorical), n_classes > 0, used_once)
+        training = Training(
+            Encodings(X, dataset.categorical, dataset.text, dataset.embeddings), n_classes > 0, used_once
+        )
         self._encode, self.estimator, fit_params = family(training, **settings)
         self.classes_ = np.arange(n_classes)
         if n_classes:
@@ -60,8 +62,11 @@ class MonitoredModel:
             return self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.estimator.predict(self._encode(X)), dtype=float).reshape(len(X))
 
-    def scores(self, X: pd.DataFrame) -> Floats:
+    def scores(self, dataset: Dataset, rows: np.ndarray) -> Floats:
         """Predicted values, or each class's probability. Census rows often repeat, so each is scored once."""
+        X = dataset.features.iloc[rows]
         group = X.groupby(list(X.columns), dropna=False, observed=True).ngroup().to_numpy()
         _, first, position = np.unique(group, return_index=True, return_inverse=True)
-        return (self.predict_proba if len(self.classes_) else self.predict)(X.iloc[first])[position]
+        return (self.predict_proba if len(self.classes_) else self.predict)(dataset.features_at(rows[first]))[
+            position
+        ]

@@ -15,14 +15,15 @@ RESULTS = "results.part"
 TERMINAL = "terminal.part"
 LATEX_MARK = "% Written by pape-report."
 FIGURES = [
-    *["leaderboard", "streams", "error_against_budget", "error_against_delay", "variants", "timeline"],
+    *["leaderboard", "estimated_against_realized"],
+    *["streams", "error_against_budget", "error_against_delay", "variants", "timeline"],
     *["error_by_change", "chunk_size", "by_strength", "conditions", "ablation", "error_against_cost"],
 ]
 _STATISTICS = ["summary", "leaderboard", "comparisons", "breakdown", "datasets", "policies"]
 _REPORT = [
     *[PAGE, "references.bib", "figures.tex"],
     *(f"{name}.{suffix}" for name in ("table", "details", "datasets") for suffix in ("md", "tex")),
-    *(f"{name}.csv" for name in [*_STATISTICS, "labels_needed", "variants"]),
+    *(f"{name}.csv" for name in [*_STATISTICS, "labels_needed", "variants", "domains"]),
 ]
 _RUN = [MANIFEST, "failures.log", *(f"{name}.parquet" for name in COLUMNS)]
 _FIGURE = re.compile(rf"({'|'.join(FIGURES)})(_multiclass|_regression)?\.(png|pdf|txt)")

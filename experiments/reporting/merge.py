@@ -27,7 +27,7 @@ _ASK = "Give --common to compare them on the scenarios that they share."
 def merge_runs(runs: dict[str, Run], common: bool = False) -> Run:
     """Merge runs, keyed by their names in messages. Raise InputError if they are not comparable.
 
-    With `common`, scenarios that differ between the runs, or that a method lacks, are left out instead.
+    With `common`, scenarios that differ between the runs, or that a run or a method lacks, are left out instead.
     """
     unlike = []
     largest_gap = 0.0
@@ -40,11 +40,12 @@ def merge_runs(runs: dict[str, Run], common: bool = False) -> Run:
         largest_gap = max([largest_gap, *gaps.loc[~apart, "gap"]])
 
     runs, notes = separate_variants(runs)
+    unlike += [_unshared(list(runs.values()))] if common else []
     never_run = _never_run(list(runs.values()))
     if len(never_run) and not common:
         jobs = dict.fromkeys(map(_JOB_NAME.format_map, never_run.to_dict("records")))
         raise InputError(f"The methods cover different scenarios. No run holds {_some(list(jobs))}. {_ASK}")
-    if len(left_out := pd.concat([*unlike, never_run[SCENARIO]]).drop_duplicates()):
+    if len(left_out := pd.concat([never_run[SCENARIO], *filter(len, unlike)]).drop_duplicates()):
         runs = {name: _without(run, left_out) for name, run in runs.items()}
         if all(run.estimates.empty for run in runs.values()):
             raise InputError(
@@ -100,6 +101,27 @@ def _differences(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
         elif ours[name] != theirs[name]:
             found.append(f"{name} ({ours[name]} against {theirs[name]})")
     return found
+
+
+def _unshared(runs: list[Run]) -> pd.DataFrame:
+    """The scenarios that some run lacks. Runs of the same methods on other scenarios, such as shards, count as one."""
+    wholes: list[tuple[set[str], set[tuple[Any, ...]]]] = []
+    parts = [(set(run.manifest["methods"]), scored) for run in runs if (scored := _scored(run))]
+    for methods, scenarios in parts:
+        if whole := next(
+            (own for same, own in wholes if same == methods and own.isdisjoint(scenarios)), None
+        ):
+            whole |= scenarios
+        else:
+            wholes.append((methods, set(scenarios)))
+    compared = [scenarios for _, scenarios in (wholes if len(wholes) > 1 else parts)] or [set()]
+    return pd.DataFrame(sorted(set.union(*compared) - set.intersection(*compared)), columns=SCENARIO)
+
+
+def _scored(run: Run) -> set[tuple[Any, ...]]:
+    return set(
+        run.scenarios.loc[run.scenarios["status"] == "scored", SCENARIO].itertuples(index=False, name=None)
+    )
 
 
 def _never_run(runs: list[Run]) -> pd.DataFrame:

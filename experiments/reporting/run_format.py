@@ -8,7 +8,7 @@ import pandas as pd
 from pape.errors import InputError
 
 FORMAT_VERSION = 3
-"""3 added the natural label policy, with its column `age`."""
+"""3 added the natural label policy, with its column `age`, and the chunks' `domain`."""
 MANIFEST = "manifest.json"
 STAND_IN_ERRORS = 3
 """Format 1 stored no alert limits. They are taken to lie this many standard errors from the reference."""
@@ -30,7 +30,7 @@ COLUMNS: dict[str, dict[str, type]] = {
     | dict.fromkeys(["estimate", "lower", "upper", "realized", "se", "reference", *LIMITS], float)
     | {"warned": bool, "cannot_tell": bool, "concept_shift": float}
     | _POLICY_TYPES,
-    "chunks": {"dataset": str, "seed": int, "chunk": int, "size": int, "condition": str}
+    "chunks": {"dataset": str, "seed": int, "chunk": int, "size": int, "condition": str, "domain": str}
     | dict.fromkeys(["strength", "shift"], float),
     "scenarios": _SCENARIO_TYPES
     | dict.fromkeys(["task", "state", "status", "reason", "problem", "unit"], str)
@@ -57,6 +57,7 @@ def complete_table(name: str, table: pd.DataFrame, manifest: dict[str, Any]) -> 
         "cannot_tell": False,
         "concept_shift": np.nan,
         "problem": "binary",
+        "domain": "",
         "tuned": False,
         "unit": _independent_unit,
         "alert_lower": lambda rows: rows["reference"] - STAND_IN_ERRORS * rows["se"],

@@ -40,7 +40,7 @@ class CachedDataset:
     series: list[Block]
     """The same chunks, cut only where one does not follow another."""
     features: list[str]
-    categorical: list[str]
+    notes: list[str]
     timing_fingerprint: str
 
     def load(self) -> Dataset:
@@ -49,7 +49,7 @@ class CachedDataset:
     def chunk_table(self) -> pd.DataFrame:
         """The scored chunks."""
         table = self.cache.entry("chunks", self.key).read().tail(self.size.chunks)
-        return table[["chunk", "condition", "strength"]].assign(size=table["rows"].map(len))
+        return table.filter(["chunk", "condition", "strength", "domain"]).assign(size=table["rows"].map(len))
 
     @cached_property
     def whole_fingerprint(self) -> str:
@@ -61,7 +61,11 @@ def _load(cache: Cache, key: str) -> Dataset:
     features, outcomes, chunks = (cache.entry(stage, key) for stage in _TABLES)
     notes = chunks.notes()
     problem = problem_from_json(notes["problem"])
-    return Dataset(features.read(), notes["categorical"], outcomes.read(), chunks.read(), problem)
+    known = outcomes.read()
+    inputs = features.read().reindex(known.index)  # A file without columns has no rows.
+    return Dataset(
+        inputs, notes["categorical"], known, chunks.read(), problem, notes["text"], notes["embeddings"]
+    )
 
 
 def _described(dataset: Dataset, positions: range) -> tuple[int, int, str]:
@@ -84,9 +88,12 @@ def prepare(design: Design, cache: Cache, key: str) -> None:
     series = [list(positions) for _, positions in groupby(scored, dataset.chunks["series"].iloc.__getitem__)]
     notes: dict[str, Any] = {
         "categorical": dataset.categorical,
+        "text": dataset.text,
+        "embeddings": dataset.embeddings,
         "features": list(dataset.features),
+        "notes": dataset.notes,
         "problem": dataset.problem.to_json(),
-        "fingerprint": fingerprints.digest(tables, dataset.categorical),
+        "fingerprint": fingerprints.digest(tables, dataset.categorical, *dataset.text),
         "timing_fingerprint": fingerprints.of_frame(times) if times.size else "",
         "size": Size(len(dataset.features), n_reference, len(scored)),
         "blocks": [_described(dataset, block) for block in blocks],
@@ -111,5 +118,5 @@ def find_prepared(design: Design, cache: Cache, key: str) -> CachedDataset | Non
     )
     problem = problem_from_json(notes["problem"])
     size = Size(*notes["size"])
-    rest = notes["features"], notes["categorical"], notes["timing_fingerprint"]
+    rest = notes["features"], notes["notes"], notes["timing_fingerprint"]
     return CachedDataset(design.info, cache, key, notes["fingerprint"], problem, size, blocks, series, *rest)

@@ -3,16 +3,14 @@
 import pandas as pd
 
 from pape.experiments.cache import Entry
-from pape.experiments.datasets.dataset import REFERENCE, Dataset
+from pape.experiments.datasets.dataset import Dataset
 from pape.shift.diagnostics import ShiftDetector
-from pape.tables.coding import FeatureCoding
 
 
 def store_diagnostics(dataset: Dataset, entry: Entry) -> None:
-    reference = dataset.features.iloc[dataset.rows_of(REFERENCE)]
-    coding = FeatureCoding.learn(reference, dataset.categorical)
-    detector = ShiftDetector(coding.encode(reference), coding)
+    coding, reference = dataset.reference_coding()
+    detector = ShiftDetector(reference, coding)
     chunks = dataset.chunks.iloc[dataset.scored]
-    shifts = (detector.examine(coding.encode(dataset.features.iloc[rows])) for rows in chunks["rows"])
+    shifts = (detector.examine(coding.encode(dataset.features_at(rows))) for rows in chunks["rows"])
     records = [{"shift": shift.diagnostics.shift, "warned": bool(shift.warnings)} for shift in shifts]
     entry.write(pd.DataFrame(records).assign(chunk=chunks["chunk"].to_numpy()))

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -71,6 +71,8 @@ class Estimation:
     seed: int
     watchdog: Watchdog
     is_pooled: bool = False
+    other_outputs: Mapping[str, Rows] = field(default_factory=dict)
+    """Of the other models, for a method that asks for them."""
 
     def store(self, batches: Sequence[Batch], model: Any = None) -> PartialResults:
         """A method gets the reference's label times only under a natural policy, so that takes a fit of its own."""
@@ -101,21 +103,27 @@ class Estimation:
         if self.is_pooled and needs.time_order and not needs.weights:  # Shared weights are in file order.
             rows = np.random.default_rng(self.seed).permutation(rows)
         X, scores, predictions = self._inputs(rows)
-        times = dataset.timing_at(rows)._asdict() if is_natural else {}
+        optional = self._other_scores(rows) | (dataset.timing_at(rows)._asdict() if is_natural else {})
         with self.watchdog.watching():
-            method = self.method.build(dataset.problem, self.metrics, list(dataset.categorical), self.seed)
-            return method.fit(X, dataset.labels[rows], scores, predictions=predictions, model=model, **times)
+            method = self.method.build(dataset, self.metrics, self.seed)
+            return method.fit(
+                X, dataset.labels[rows], scores, predictions=predictions, model=model, **optional
+            )
 
     def _inputs(self, rows: np.ndarray) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
         predictions = self.outputs.predictions[rows].astype(int if self.dataset.problem.classes else float)
         return self.dataset.features_at(rows), self.outputs.scores[rows], predictions
+
+    def _other_scores(self, rows: np.ndarray) -> dict[str, Any]:
+        scores = {name: outputs.scores[rows] for name, outputs in self.other_outputs.items()}
+        return {"other_scores": scores} if scores else {}
 
     def _chunks(self, batch: Batch, shared: pd.DataFrame | None) -> Iterator[Chunk]:
         labels = self.dataset.labels
         for position in batch.positions:
             chunk = self.dataset.chunks.iloc[position]
             rows = chunk["rows"]
-            offered = {}
+            offered = self._other_scores(rows)
             if shared is not None:
                 offered["weights"] = shared[str(position)].to_numpy(dtype=float, copy=True)
             if self.method.needs.truth:

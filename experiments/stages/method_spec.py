@@ -6,9 +6,9 @@ from typing import Any
 
 from pape.estimators.adapter import Adapter, MethodTraits
 from pape.estimators.base import Needs
+from pape.experiments.datasets.dataset import Dataset
 from pape.experiments.targets import instantiate
 from pape.metrics.definitions import Metric
-from pape.problems.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class MethodSpec:
     needs: Needs
     density_ratio: Any
     """The model of the shared weights that it gets, or None."""
+    gets_features: bool = True
 
     @property
     def traits(self) -> MethodTraits:
@@ -31,9 +32,14 @@ class MethodSpec:
     def supports(self, metric: Metric) -> bool:
         return not self.traits.declares_needs or self.traits.supports(metric)
 
-    def build(self, problem: Problem, metrics: list[Metric], categorical: list[str], seed: int) -> Adapter:
+    def build(self, dataset: Dataset, metrics: list[Metric], seed: int) -> Adapter:
+        problem = dataset.problem
         offered = {"metrics": [metric.name for metric in metrics], "problem": problem.name} | problem.settings
-        offered |= {"categorical": categorical, "random_state": seed}
+        offered |= {
+            "categorical": list(dataset.categorical),
+            "text": list(dataset.text),
+            "random_state": seed,
+        }
         if self.traits.declares_needs:
             # Diagnostics depend on the features alone, so the harness makes them once for all methods.
             offered |= {"metrics": metrics, "confidence": self.confidence, "diagnostics": False}

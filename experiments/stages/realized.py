@@ -15,13 +15,22 @@ _COLUMNS = ["chunk", "metric", "realized", "se", "reference", "alert_lower", "al
 
 
 def standard_errors(
-    metrics: Sequence[Metric], rows: Rows, terms: np.ndarray, size: int, n_samples: int, seed: int
+    metrics: Sequence[Metric],
+    rows: Rows,
+    terms: np.ndarray,
+    size: int,
+    n_samples: int,
+    seed: int,
+    replace: bool = False,
 ) -> pd.Series:
-    """Each metric's standard deviation over chunk-sized samples of the reference, drawn without replacement."""
-    if size >= len(rows):
+    """Each metric's standard deviation over chunk-sized samples of the reference.
+
+    The paper draws them without replacement. A domain may be larger than the reference, and so needs it.
+    """
+    if size >= len(rows) and not replace:
         return pd.Series(np.nan, index=[metric.name for metric in metrics])
     rng = np.random.default_rng([seed, size])
-    samples = (rng.choice(len(rows), size, replace=False) for _ in range(n_samples))
+    samples = (rng.choice(len(rows), size, replace=replace) for _ in range(n_samples))
     return pd.DataFrame(evaluate(metrics, rows.take(sample), terms[sample]) for sample in samples).std()
 
 
@@ -42,7 +51,10 @@ def store_realized(
     terms = problem.terms(reference, labels[in_reference])
     limits = Limits(problem, metrics, reference, labels[in_reference])
     sizes = dataset.chunks["rows"].iloc[dataset.scored].map(len).unique().tolist()
-    errors = {size: standard_errors(metrics, reference, terms, size, n_samples, seed) for size in sizes}
+    replace = "domain" in dataset.chunks
+    errors = {
+        size: standard_errors(metrics, reference, terms, size, n_samples, seed, replace) for size in sizes
+    }
     records: list[tuple[object, ...]] = []
     for position, number, rows in dataset.chunks[["chunk", "rows"]].itertuples():
         for name, value in problem.realized(metrics, outputs.take(rows), labels[rows]).items():

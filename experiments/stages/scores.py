@@ -33,6 +33,8 @@ class ModelSpec:
             raise InputError(
                 f"{self.name} needs train rows with different labels, or a column named score_{self.name}."
             )
+        if dataset.features.columns.empty:
+            raise InputError(f"{self.name} needs features to train on, or a column named score_{self.name}.")
         family = pkgutil.resolve_name(self.family)
         return MonitoredModel(family, instantiate(self.settings), dataset, used_once)
 
@@ -43,7 +45,7 @@ def store_outputs(dataset: Dataset, model: str, recipe: ModelSpec | None, entry:
     problem = dataset.problem
     outcomes = dataset.outcomes[scored]
     if recipe:
-        scores = recipe.train(dataset, used_once=True).scores(dataset.features[scored])
+        scores = recipe.train(dataset, used_once=True).scores(dataset, np.flatnonzero(scored))
         scores = scores[:, 1] if len(problem.classes) == 2 else scores
         if not np.isfinite(scores).all():
             raise InputError(f"{model} gave scores that are not finite numbers.")

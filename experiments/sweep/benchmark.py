@@ -71,10 +71,8 @@ def _download(plan: Plan) -> bool:
 
 def _report_features(outcome: Outcome) -> None:
     for name, data in outcome.prepared.items():
-        if data.info.user_files:
-            numeric = [column for column in data.features if column not in data.categorical]
-            kind = f"{printable(name)} is a {data.problem.name} problem"
-            print(f"{kind}. Numeric: {numeric}. Categorical: {data.categorical}.\n")
+        if data.notes:
+            print(printable(" ".join([f"{name} is a {data.problem.name} problem.", *data.notes])), end="\n\n")
 
 
 def _report_omissions(plan: Plan, run: Run) -> None:

@@ -18,6 +18,8 @@ from pape.metrics.definitions import Metric
 from pape.problems.problem import Problem
 from pape.tracking.replay import NO_LABELS, LabelPolicy
 
+FEATURES = "_features_"
+"""A method's key that is not its own setting. With false, it gets the scores alone."""
 _PUBLISHED_RATIO = "boosted"
 _IMPORT_PATH = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+")
 
@@ -50,6 +52,7 @@ def _resolve_method(key: str, run: Settings) -> MethodSpec:
         raise InputError(f"The method {key} must be a class with fit and estimate.")
     fingerprint = of_settings(settings, f"a setting of {key},")
     target = settings.pop(TARGET)
+    gets_features = bool(settings.pop(FEATURES, True))
     if not traits.takes_any_keyword:
         require_among(f"setting of {key},", settings, traits.parameters)
     needs = traits.needs
@@ -63,6 +66,7 @@ def _resolve_method(key: str, run: Settings) -> MethodSpec:
         fingerprint=fingerprint,
         needs=needs,
         density_ratio=_shared_ratio(traits, settings),
+        gets_features=gets_features,
     )
 
 

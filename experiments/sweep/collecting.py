@@ -79,7 +79,9 @@ class _Collection:
             for policy in scenario.policies(method):
                 if (table := self._answers(scenario, method, policy)) is not None:
                     trial = {"trial": len(answers), "method": method.key, **asdict(policy)}
-                    trial["sees_features"] = method.traits.declares_needs and method.needs.features
+                    trial["sees_features"] = (
+                        method.traits.declares_needs and method.needs.features and method.gets_features
+                    )
                     wanted += [trial | {"metric": name} for name in scenario.metric_names(method)]
                     answers.append(table.append_column("trial", [np.full(len(table), len(answers))]))
         if wanted:

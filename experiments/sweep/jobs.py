@@ -63,15 +63,23 @@ class _ScenarioInputs:
         outputs = read_outputs(self.scores, dataset.problem)
         store_realized(dataset, outputs, self._metrics(), n_samples, self.seed, realized)
 
-    def estimate(self, method: MethodSpec, batches: list[Batch], watchdog: Watchdog) -> PartialResults:
+    def estimate(
+        self, method: MethodSpec, batches: list[Batch], others: dict[str, Entry], watchdog: Watchdog
+    ) -> PartialResults:
         if any(batch.weights and not batch.weights.exists() for batch in batches):
             raise RuntimeError("The density-ratio weights that it needs could not be computed.")
+        if lacking := [name for name, scores in others.items() if not scores.exists()]:
+            raise RuntimeError(f"It needs the scores of {', '.join(lacking)}, which could not be computed.")
         dataset = self.data.load()
         metrics = list(filter(method.supports, self._metrics()))
         model = self.recipe.train(dataset) if self.recipe and method.needs.model else None
         outputs = read_outputs(self.scores, dataset.problem)
+        dataset = dataset if method.gets_features else dataset.without_features()
         is_pooled = self.data.info.is_pooled
-        estimation = Estimation(dataset, outputs, method, metrics, self.seed, watchdog, is_pooled)
+        other_outputs = {name: read_outputs(scores, dataset.problem) for name, scores in others.items()}
+        estimation = Estimation(
+            dataset, outputs, method, metrics, self.seed, watchdog, is_pooled, other_outputs
+        )
         return estimation.store(batches, model)
 
 
@@ -99,10 +107,12 @@ def shared_jobs(plan: Plan, data: CachedDataset) -> Iterator[Job]:
     size = data.size
     weighted = set()
     scenarios = scenarios_of(plan, data)
-    for s in scenarios:
+    others = [other for s in scenarios for method in s.methods for other in s.others(method)]
+    for s in {s.model: s for s in [*others, *scenarios]}.values():
         if not (s.scores.exists() and s.realized.exists()):
             work = partial(_ScenarioInputs.of(s).score, s.realized, plan.settings.chunks.se_samples)
             yield Job(work, model_effort(plan, s.model, size, not s.recipe), "model", *s.names)
+    for s in scenarios:
         for method in (method for method in s.methods if method.density_ratio):
             for batch in _missing(s, method):
                 if batch.weights and batch.weights not in weighted and not batch.weights.exists():
@@ -110,7 +120,12 @@ def shared_jobs(plan: Plan, data: CachedDataset) -> Iterator[Job]:
                     how = method.density_ratio, s.ratio_seed(method)
                     work = partial(_with_dataset, data, store_weights, *how, batch.positions, batch.weights)
                     yield Job(work, chunk_effort(WEIGHTS_EFFORT, size, len(batch.positions)), "weights", name)
-    if scenarios and plan.settings.diagnostics and not (entry := diagnostics_of(plan, data)).exists():
+    if (
+        scenarios
+        and data.features
+        and plan.settings.diagnostics
+        and not (entry := diagnostics_of(plan, data)).exists()
+    ):
         effort = chunk_effort(DIAGNOSTICS_EFFORT, size, size.chunks)
         yield Job(partial(_with_dataset, data, store_diagnostics, entry), effort, "diagnostics", name)
 
@@ -129,5 +144,6 @@ def estimate_jobs(plan: Plan, scenarios: Sequence[Scenario], workers: int) -> It
         n_jobs = min(len(batches), math.ceil(effort / fair_share))
         for share in (batches[first::n_jobs] for first in range(n_jobs)):
             watchdog = Watchdog(plan.settings.timeout, plan.cache.folder / "timeouts")
-            work = partial(_ScenarioInputs.of(s).estimate, method, share, watchdog)
+            others = {other.model: other.scores for other in s.others(method)}
+            work = partial(_ScenarioInputs.of(s).estimate, method, share, others, watchdog)
             yield Job(work, effort / n_jobs, "estimate", *s.names, method.key, watchdog)

@@ -12,7 +12,8 @@ from typing import Any
 
 from pape.experiments.datasets.catalog import data_note
 from pape.experiments.label_policies import setting_name
-from pape.experiments.sweep.choices import metrics_for
+from pape.experiments.stages.method_spec import MethodSpec
+from pape.experiments.sweep.choices import FEATURES, metrics_for
 from pape.experiments.sweep.plan import Plan
 from pape.experiments.sweep.running import Outcome
 from pape.experiments.targets import TARGET, short_name
@@ -60,6 +61,10 @@ def _finite(bound: float) -> float | None:
     return bound if math.isfinite(bound) else None
 
 
+def _settings_of(method: MethodSpec) -> dict[str, Any]:
+    return {TARGET: method.target} | method.settings | ({} if method.gets_features else {FEATURES: False})
+
+
 def build_manifest(plan: Plan, outcome: Outcome, command: str) -> dict[str, Any]:
     settings = plan.settings
     metrics = _ranges(plan, outcome)
@@ -87,7 +92,7 @@ def build_manifest(plan: Plan, outcome: Outcome, command: str) -> dict[str, Any]
         "metrics": metrics,
         "methods": {
             m.key: {"label": m.label, "origin": m.origin, "fingerprint": m.fingerprint}
-            | {"settings": {TARGET: m.target} | m.settings, "labels": m.needs.labels}
+            | {"settings": _settings_of(m), "labels": m.needs.labels}
             for m in plan.methods
         },
         "aggregation": settings.aggregation,

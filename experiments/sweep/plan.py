@@ -41,6 +41,11 @@ class Plan:
                 f"The policy natural needs label times, and {untimed[0]} has none. "
                 "Use the streams, or a table with table.time and table.label_time."
             )
+        is_ordered = any(policy.delay is not None for policy in self.policies)
+        if is_ordered and any(info.has_domains for info in self.all_datasets):
+            raise InputError(
+                "Domains are in no order, so their labels cannot come late. Use a policy such as random25."
+            )
         self.methods = resolve_methods(self.all_datasets, self.policies, settings)
         self.ratio_fingerprints = {m.key: of_settings(m.density_ratio, "the ratio") for m in self.methods}
 

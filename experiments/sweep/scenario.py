@@ -12,7 +12,7 @@ from pape.experiments.stages.data import Block, CachedDataset
 from pape.experiments.stages.estimates import Batch
 from pape.experiments.stages.method_spec import MethodSpec
 from pape.experiments.stages.scores import ModelSpec
-from pape.experiments.sweep.choices import metrics_for
+from pape.experiments.sweep.choices import metrics_for, models_for
 from pape.experiments.sweep.plan import Plan
 from pape.metrics.definitions import Metric
 from pape.tracking.replay import NO_LABELS, LabelPolicy
@@ -73,13 +73,29 @@ class Scenario:
             return "Production holds no whole chunk of chunks.sizes."
         if not self.metrics:
             return f"None of the metrics fits a {problem} problem."
-        if self.recipe:
-            kind = self.plan.trainable[self.model].kind
-            if problem not in kind.problems:
-                return f"{self.model} does not fit a {problem} problem."
-            if kind.install_advice:
-                return kind.install_advice
-        return self.realized.notes()["dropped"] if self.realized.exists() else ""
+        return self._reason_not_to_train() or (
+            self.realized.notes()["dropped"] if self.realized.exists() else ""
+        )
+
+    def _reason_not_to_train(self) -> str:
+        if not self.recipe:
+            return ""
+        kind = self.plan.trainable[self.model].kind
+        problem = self.data.problem.name
+        return (
+            kind.install_advice
+            if problem in kind.problems
+            else f"{self.model} does not fit a {problem} problem."
+        )
+
+    def others(self, method: MethodSpec) -> list["Scenario"]:
+        """The models whose scores the method gets. They may belong to other shards."""
+        models = models_for(self.data.info, self.plan.settings) if method.needs.other_models else []
+        others = (replace(self, model=model) for model in sorted(models) if model != self.model)
+        return [other for other in others if not other._reason_not_to_train()]
+
+    def has_features(self, method: MethodSpec) -> bool:
+        return method.gets_features and bool(self.data.features)
 
     def reason_to_skip(self, method: MethodSpec) -> str:
         if self.data.problem.name not in method.needs.problems:
@@ -92,6 +108,11 @@ class Scenario:
             return "It needs the label policy natural."
         if method.needs.model and not self.recipe:
             return "It needs the model itself, and the data has only its scores."
+        if len(self.others(method)) < method.needs.other_models:
+            return f"It needs at least {1 + method.needs.other_models} models."
+        must_share = method.density_ratio and not method.traits.has_own_density_ratio
+        if (method.needs.more_than_scores or must_share) and not self.has_features(method):
+            return "It needs features, and has none."
         return ""
 
     @property
@@ -112,7 +133,7 @@ class Scenario:
     @cached_property
     def realized(self) -> Entry:
         chunks = self.data.whole_fingerprint, self.data.blocks[0].positions.start
-        how = self._metric_key, self.plan.settings.chunks.se_samples, self.seed
+        how = self._metric_key, self.plan.settings.chunks.se_samples, self.seed, self.data.info.has_domains
         return self.plan.entry("realized", self.scores.path.stem, chunks, how)
 
     def policies(self, method: MethodSpec) -> list[LabelPolicy]:
@@ -128,8 +149,12 @@ class Scenario:
         how = [self.scores.path.stem, method.fingerprint, self._metric_key, method.confidence, self.seed]
         if policy.age is not None:
             how.append(self.data.timing_fingerprint)
+        how += [[other.model, other.scores.path.stem] for other in self.others(method)]
         for block in self.data.series if method.needs.labels else self.data.blocks:
-            weights = self._weights(method, block) if method.density_ratio else None
+            # Without features, weights depend on the scores, so each method makes its own.
+            weights = (
+                self._weights(method, block) if method.density_ratio and self.has_features(method) else None
+            )
             parts = how, asdict(policy), block.fingerprint, weights and weights.path.stem
             yield Batch(block.positions, self.plan.entry("estimates", *parts), weights, policy)
 

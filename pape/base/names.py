@@ -86,3 +86,8 @@ def did_you_mean(name: str, choices: Sequence[str]) -> str:
 
 def suggestion(name: str, choices: Sequence[str]) -> str:
     return did_you_mean(name, choices) or f"The choices are {quoted(choices, most=30)}."
+
+
+def natural_order(text: str) -> tuple[list[str | int], str]:
+    """A sort key that puts 2 before 10."""
+    return [int(run) if index % 2 else run for index, run in enumerate(re.split(r"(\d+)", text))], text

@@ -29,8 +29,13 @@ def add_columns(command: ArgumentParser) -> None:
         help="the positive class's probability; a,b,c with a column for each class; or the predicted value",
     )
     add("--prediction", metavar="COLUMN", help="the model's predicted class (default: what the scores imply)")
-    add_list("--features", help="default: the rest, less ids, row numbers and dates")
-    add_list("--categorical", help="features whose numbers are codes; text always is")
+    add("--logits", action="store_true", default=None, help="the scores are logits, not probabilities")
+    add_list(
+        "--features",
+        help='default: the rest, less ids, dates, free text and lists. Name an embedding here; "" for no features',
+    )
+    add_list("--categorical", help="features whose numbers are codes; strings are, unless in --text")
+    add_list("--text", help="features that are free text")
     add("--id", metavar="COLUMN", help="what names a row, so that its label can come later")
     add("--timestamp", metavar="COLUMN", help="each row's date or time, which puts the rows in order")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, unix or unix_ms")
@@ -98,7 +103,7 @@ def add_metrics(command: ArgumentParser) -> _ArgumentGroup:
 
 def add_method(command: ArgumentParser, default: str = "doubly_robust") -> None:
     add = add_metrics(command).add_argument
-    methods = "doubly_robust, pape, cbpe (needs no features), dle (regression), or tracker (uses production's labels)"
+    methods = "doubly_robust, pape, cbpe (uses no features), dle (regression), or tracker (uses production's labels)"
     add("--method", metavar="NAME", help=f"{methods}; default: {default}")
     add(
         "--limits",

@@ -46,6 +46,7 @@ class MethodTraits:
         if self.declares_needs:
             return self.method.needs
         implied = PROBLEMS if "problem" in self.parameters else ("binary",)
+        calls = [getattr(self.factory, name, None) for name in ("fit", "add", "estimate")]
         return Needs(
             problems=tuple(getattr(self.method, "problems", implied)),
             features=True,
@@ -53,6 +54,7 @@ class MethodTraits:
             labels=hasattr(self.method, "add"),
             time_order=hasattr(self.method, "add"),
             weights="weights" in _parameters(self.factory.estimate),
+            other_models=int(any("other_scores" in _parameters(call) for call in calls if call)),
         )
 
     @property

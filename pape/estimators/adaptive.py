@@ -24,7 +24,8 @@ class PAPE(Reweighting):
 
     Parameters
     ----------
-    metrics, problem, classes, threshold, categorical, positive_label, confidence, diagnostics, random_state
+    metrics, problem, classes, threshold, categorical, text, logits, positive_label, \
+            confidence, diagnostics, random_state
         As for `DoublyRobust`.
     density_ratio : {"boosted", "logistic", "kliep"} or scikit-learn classifier, default="boosted"
         The model that gives the reference's weights.
@@ -62,7 +63,7 @@ class PAPE(Reweighting):
 
     def probabilities(self, X: Any, scores: Any) -> Floats:
         """The scores, calibrated for this chunk: one a row, or for a multiclass problem one a class."""
-        weights = self.reference_weights(X)
+        weights = self.reference_weights(X, scores)
         if not self.problem_.classes:
             raise InputError("A regression problem has no probabilities. Use estimate.")
         chunk = self._read(X, scores, None)

@@ -11,11 +11,13 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from pape.base.arrays import Bools, Floats, Ints
+from pape.base.notices import Notice
 from pape.errors import InputError
 from pape.estimators.held_chunk import HeldChunk, read_positions
 from pape.estimators.plug_in import plug_in_estimates
 from pape.estimators.result import Estimate, Result
 from pape.estimators.timing import TimeReader
+from pape.features.coding import FeatureCoding, features_of_scores, has_columns
 from pape.metrics.definitions import Metric, MetricSpecs, evaluate
 from pape.metrics.rows import Reference, Rows
 from pape.problems import inputs
@@ -23,7 +25,6 @@ from pape.problems.detection import detect_problem
 from pape.shift.diagnostics import Shift, ShiftDetector
 from pape.shift.relevance import leak_notices
 from pape.shift.score_check import ScoreCheck
-from pape.tables.coding import FeatureCoding
 from pape.uncertainty.forecast import Forecast
 
 PROBLEMS = ("binary", "multiclass", "regression")
@@ -37,6 +38,9 @@ class Needs:
     problems: tuple[str, ...] = PROBLEMS
     """Those that it can estimate."""
     features: bool = False
+    """It uses them. Where there are none, the scores stand in."""
+    more_than_scores: bool = False
+    """It has nothing to say unless there are features."""
     model: bool = False
     """The monitored model itself, as `fit`'s argument `model`."""
     labels: bool = False
@@ -47,6 +51,8 @@ class Needs:
     """A density ratio that may be shared with other methods, as `estimate`'s argument `weights`."""
     label_times: bool = False
     """It has nothing to say unless labels come with their times."""
+    other_models: int = 0
+    """The scores of at least so many other models on the same rows, as `other_scores` in `fit` and `estimate`."""
     truth: bool = False
     """More than any label policy reveals: it is an oracle."""
     effort: float = 0.15
@@ -63,6 +69,8 @@ class Method(BaseEstimator):
     classes: Sequence[Any] | None = None
     threshold: float | None = None
     categorical: Sequence[str | int] | None = None
+    text: Sequence[str | int] | None = None
+    logits: bool = False
     positive_label: Any = None
     confidence: float | None = 0.95
     diagnostics: bool = True
@@ -77,9 +85,11 @@ class Method(BaseEstimator):
         return True
 
     def fit(self, X: Any, y: Any, scores: Any, predictions: Any = None) -> Self:
-        """Learn from the labelled reference. Rows are matched by position, never by index."""
+        """Learn from the labelled reference. Rows are matched by position, never by index. `X` may be None."""
         self.__dict__.pop("reference_", None)  # A fit that fails must not leave the last one usable.
-        problem = detect_problem(y, scores, self.problem, self.classes, self.positive_label, self.threshold)
+        problem = detect_problem(
+            y, scores, self.problem, self.classes, self.positive_label, self.threshold, logits=self.logits
+        )
         self.problem_ = problem
         name = type(self).__name__
         if problem.name not in self.needs.problems:
@@ -91,7 +101,8 @@ class Method(BaseEstimator):
             raise InputError(f"{name} cannot estimate {unsupported}. Take them out of metrics.")
         if self.confidence is not None:
             inputs.require_confidence(self.confidence)
-        self.features_ = FeatureCoding.learn(X, self.categorical) if self.needs.features else None
+        self._has_features = has_columns(X)
+        self.features_ = self._learn_features(X, scores) if self.needs.features else None
         rows = self._read(X, scores, predictions)
         labels = problem.read_labels(y)
         inputs.require_length(labels, "y", len(rows))
@@ -104,7 +115,7 @@ class Method(BaseEstimator):
         self.notices_ = problem.reference_notices(reference, labels)
         self._score_check = ScoreCheck(reference, self._is_categorical)
         self._detector = ShiftDetector(reference.features, self.features_) if self.features_ else None
-        if self.features_ and self.diagnostics:
+        if self.features_ and self._has_features and self.diagnostics:
             targets = self._terms if problem.classes else labels[:, None]
             scored = rows.scores.reshape(len(rows), -1)
             self.notices_ += leak_notices(
@@ -116,6 +127,17 @@ class Method(BaseEstimator):
 
     def _fit(self, reference: Reference) -> None:
         """Do whatever depends on the reference alone."""
+
+    def _learn_features(self, X: Any, scores: Any) -> FeatureCoding:
+        if self._has_features:
+            return FeatureCoding.learn(X, self.categorical, self.text)
+        if self.needs.more_than_scores:
+            raise InputError(
+                f"{type(self).__name__} cannot work from the scores alone. Pass the features as X."
+            )
+        if any(columns is not None and np.size(columns) for columns in (self.categorical, self.text)):
+            raise InputError("categorical and text name columns of X, but X has none. Pass the features.")
+        return FeatureCoding.learn(features_of_scores(self.problem_.read_scores(scores)))
 
     @property
     def _is_categorical(self) -> Bools:
@@ -132,7 +154,7 @@ class Method(BaseEstimator):
         predictions = self.problem_.read_predictions(predictions, scores)
         if self.features_ is None:
             return Rows.of(scores, predictions)
-        features = self.features_.encode(X)
+        features = self.features_.encode(X if self._has_features else features_of_scores(scores))
         inputs.require_length(features, "X", len(scores))
         return Rows(scores, predictions, features)
 
@@ -149,6 +171,9 @@ class Method(BaseEstimator):
                     "Pass the model's predictions for both the reference and production."
                 )
         return chunk
+
+    def _feature_notices(self, X: Any) -> list[Notice]:
+        return self.features_.notices(X) if self.features_ and self.diagnostics else []
 
     def _shift(self, chunk: Rows) -> Shift | None:
         return self._detector.examine(chunk.features) if self._detector and self.diagnostics else None
@@ -180,7 +205,9 @@ class Estimator(Method):
 
     def estimate(self, X: Any, scores: Any, predictions: Any = None) -> Result:
         """Estimate the metrics on one chunk of unlabelled rows."""
-        return self._estimate(self._read_chunk(X, scores, predictions))
+        result = self._estimate(self._read_chunk(X, scores, predictions))
+        result.warnings.extend(self._feature_notices(X))
+        return result
 
     def _estimate(self, chunk: Rows) -> Result:
         raise NotImplementedError
@@ -238,7 +265,8 @@ class SequentialEstimator(Method):
         """Take the next chunk. Return its number, counting from 0. `time` and `due` are as in `fit`."""
         rows = self._read_chunk(X, scores, predictions)
         timing = self._times.of_chunk(time, due, len(rows)) if self._times else None
-        self._chunks.append(HeldChunk(rows, np.full(len(rows), np.nan), self._prepare(rows), timing))
+        labels = np.full(len(rows), np.nan)
+        self._chunks.append(HeldChunk(rows, labels, self._prepare(rows), timing, self._feature_notices(X)))
         return len(self._chunks) - 1
 
     def choose(self, chunk: int, budget: int = 25, *, among: Any = None) -> Ints:
@@ -283,8 +311,10 @@ class SequentialEstimator(Method):
 
     def estimate(self, chunk: int) -> Result:
         """The chunk's metrics, given every label so far."""
-        self._held(chunk)
-        return self._estimate(chunk)
+        notices = self._held(chunk).notices
+        result = self._estimate(chunk)
+        result.warnings.extend(notices)
+        return result
 
     def concept_shifts(self) -> list[dict[str, str]] | None:
         """For each chunk and metric, the side of a concept shift; None from a method that looks for none."""

@@ -26,7 +26,8 @@ class CBPE(Estimator):
 
     Parameters
     ----------
-    metrics, problem, classes, threshold, categorical, positive_label, confidence, diagnostics, random_state
+    metrics, problem, classes, threshold, categorical, text, logits, positive_label, \
+            confidence, diagnostics, random_state
         As for `DoublyRobust`.
     calibrator : {"auto", "isotonic", "logistic", "boosted"} or scikit-learn model, default="auto"
         "auto" is isotonic regression if that lowers the held-out calibration error, and otherwise none.

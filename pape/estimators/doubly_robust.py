@@ -32,7 +32,11 @@ class DoublyRobust(Estimator):
     threshold : float, optional
         Binary: the score above which the model predicts positive; 0.5 by default.
     categorical : list of str or int, optional
-        The columns whose numbers are codes. Text, Boolean and category columns always are.
+        The columns whose numbers are codes. Boolean and category columns always are, and strings unless in `text`.
+    text : list of str or int, optional
+        The columns of free text. A column of lists of numbers is an embedding, and needs no naming.
+    logits : bool, default=False
+        Whether the scores are logits, to which the logistic function or softmax is applied.
     positive_label : optional
         Binary: the class that the score is the probability of. By default 1, true or yes.
     confidence : float or None, default=0.95
@@ -70,7 +74,14 @@ class DoublyRobust(Estimator):
         if not (isinstance(sd, Real) and 0 <= sd < math.inf):
             raise InputError(f"correction_sd must be a finite number from 0 up, not {sd!r}.")
         self._forecaster: RobustForecaster = RobustForecaster(
-            self.problem_, reference, self._terms, self._is_categorical, self._seed, names, sd
+            self.problem_,
+            reference,
+            self._terms,
+            self._is_categorical,
+            self._seed,
+            self._has_features,
+            names,
+            sd,
         )
         self.notices_ += self._forecaster.notices
 

@@ -1,11 +1,13 @@
 """A chunk that a sequential estimator holds while its labels arrive."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pape.base.arrays import Bools, Floats, Ints
+from pape.base.notices import Notice
 from pape.errors import InputError
 from pape.estimators.timing import Timing
 from pape.metrics.rows import Rows
@@ -22,6 +24,7 @@ class HeldChunk:
     """Whatever the method worked out from the rows alone."""
     timing: Timing | None = None
     """Only if the method was fitted with label times."""
+    notices: Sequence[Notice] = ()
 
     @property
     def known(self) -> Bools:

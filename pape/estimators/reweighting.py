@@ -22,9 +22,14 @@ class Reweighting(Estimator):
             self.density_ratio, reference.features, self._is_categorical, self._seed
         )
 
-    def reference_weights(self, X: Any) -> Floats:
-        """A weight for each reference row, which makes the reference look like the chunk `X`."""
+    def reference_weights(self, X: Any, scores: Any = None) -> Floats:
+        """A weight for each reference row, which makes the reference look like the chunk `X`.
+
+        `scores` are needed only where there are no features.
+        """
         self._require_fitted()
+        if not self._has_features:
+            return self._ratio(self._read(None, scores, None).features)
         assert self.features_ is not None
         return self._ratio(self.features_.encode(X))
 
@@ -35,9 +40,12 @@ class Reweighting(Estimator):
         estimators with the same reference can share them.
         """
         chunk = self._read_chunk(X, scores, predictions)
-        if weights is None:
-            return self._estimate_weighted(chunk, self._ratio(chunk.features))
-        return self._estimate_weighted(chunk, read_weights(weights, len(self.reference_)))
+        weights = (
+            self._ratio(chunk.features) if weights is None else read_weights(weights, len(self.reference_))
+        )
+        result = self._estimate_weighted(chunk, weights)
+        result.warnings.extend(self._feature_notices(X))
+        return result
 
     def _estimate_weighted(self, chunk: Rows, weights: Floats) -> Result:
         raise NotImplementedError

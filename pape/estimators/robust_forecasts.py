@@ -35,10 +35,11 @@ class RobustForecaster:
         terms: Floats,
         categorical: Bools,
         seed: int,
+        has_features: bool,
         base_learners: Sequence[str] = tuple(BASE_LEARNERS),
         correction_sd: float = CORRECTION_SD,
     ) -> None:
-        self.folds = Folds.of(reference, seed)
+        self.folds = Folds.of(reference, seed, has_features)
         design_effect = self.folds.design_effect
         self.notices = [_REPEATS(copies=design_effect)] if design_effect > 1 else []
         self.model = OUTCOMES[problem.family](reference, terms, categorical, base_learners, self.folds)

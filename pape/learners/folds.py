@@ -28,11 +28,13 @@ class Folds:
     """How many times the typical row was repeated, as by a join; 1 if none was."""
 
     @classmethod
-    def of(cls, reference: Reference, seed: int) -> "Folds":
+    def of(cls, reference: Reference, seed: int, has_features: bool = True) -> "Folds":
         n = len(reference)
         scores = reference.leading_scores
         in_order = not (_is_sorted(reference.labels) or _is_sorted(scores))
         rank = np.arange(n) if in_order else np.random.default_rng(seed).permutation(n)
+        if not has_features:  # Rows that only share a score are no copies.
+            return cls(rank, in_order, 1.0)
         keys = pd.util.hash_pandas_object(pd.DataFrame(reference.features).assign(score=scores), index=False)
         _, first, group = np.unique(keys.to_numpy(), return_index=True, return_inverse=True)
         design_effect = _design_effect(group, np.lexsort([group, scores]), reference.labels)

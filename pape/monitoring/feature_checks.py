@@ -16,6 +16,7 @@ from scipy.stats import iqr
 from pape.base.names import truncated
 from pape.base.notices import Notice, NoticeKind
 from pape.shift.score_check import SCORE_FAULT_CODES
+from pape.tables.lists import abbreviate_embeddings
 from pape.tables.schema import Schema
 
 EMPTY_FEATURE = NoticeKind(
@@ -57,11 +58,15 @@ class FeatureChecks:
     def __init__(self, reference: pd.DataFrame, schema: Schema) -> None:
         stride = 1 + len(reference) // _SAMPLE_ROWS
         by_design = [*schema.dates, schema.roles.segment]
+        names = {f"x{place}": name for place, name in enumerate(schema.features)}
+        self._embeddings = [column for column, name in names.items() if name in schema.embeddings]
+        sample = self._readable(reference[list(names)].iloc[::stride])
         self._features = {
-            f"x{place}": _Feature(name, reference[f"x{place}"].iloc[::stride], stride, name in by_design)
-            for place, name in enumerate(schema.features)
+            column: _Feature(
+                name, sample[column], stride, name in by_design, name in schema.roles.categorical
+            )
+            for column, name in names.items()
         }
-        sample = reference[list(self._features)].iloc[::stride]
         self._has_coarse_features = (
             sample.shape[1] < _FEW_FEATURES or sample.duplicated().mean() > _COARSE_SHARE
         )
@@ -70,12 +75,16 @@ class FeatureChecks:
         """Rows that are not comparable, as those of a new segment, are checked only for empty features."""
         if len(rows) < FEWEST_ROWS_TO_CHECK:
             return []
+        rows = self._readable(rows)
         faults = []
         for column, feature in self._features.items():
             fault = next(feature.faults(rows[column], is_comparable), None)
             if fault and (fault.kind == EMPTY_FEATURE or self._is_widespread(column, rows)):
                 faults.append(fault)
         return faults
+
+    def _readable(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.assign(**{column: abbreviate_embeddings(rows[column]) for column in self._embeddings})
 
     def _is_widespread(self, column: str, rows: pd.DataFrame) -> bool:
         """Rows that are alike in every feature, as those of a group booking are, count once."""
@@ -86,10 +95,13 @@ class FeatureChecks:
 
 
 class _Feature:
-    def __init__(self, name: str, reference: pd.Series, stride: int, moves_by_design: bool) -> None:
+    def __init__(
+        self, name: str, reference: pd.Series, stride: int, moves_by_design: bool, is_categorical: bool
+    ) -> None:
         self._name = name
         self._stride = stride
         self._moves_by_design = moves_by_design
+        self._is_categorical = is_categorical
         self._missing = reference.isna().to_numpy()
         self._values = reference.dropna().to_numpy()
 
@@ -146,7 +158,7 @@ class _Feature:
 
     @property
     def _is_discrete(self) -> bool:
-        return self._values.dtype.kind != "f" or len(self._shares) < _FEW_VALUES
+        return self._is_categorical or len(self._shares) < _FEW_VALUES
 
     @cached_property
     def _sizes(self) -> tuple[float, float, float]:

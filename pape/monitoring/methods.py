@@ -25,6 +25,8 @@ SHARED_SETTINGS = (
     "classes",
     "threshold",
     "categorical",
+    "text",
+    "logits",
     "positive_label",
     "confidence",
     "random_state",

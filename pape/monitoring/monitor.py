@@ -37,7 +37,7 @@ from pape.tables.sources import open_table
 from pape.tracking.chunks import Chunking
 from pape.tracking.limits import check_limits
 
-_OF_THE_PROBLEM = ("problem", "classes", "positive_label", "threshold")
+_OF_THE_PROBLEM = ("problem", "classes", "positive_label", "threshold", "logits")
 _OF_THE_LABELS = ("labels_mature_after", "unreported_label")
 _OF_THE_COLUMNS = (
     "label",
@@ -45,6 +45,7 @@ _OF_THE_COLUMNS = (
     "prediction",
     "features",
     "categorical",
+    "text",
     "timestamp",
     "segment",
     "label_time",
@@ -68,8 +69,12 @@ class Monitor:
         value. Without `prediction`, the scores imply it. Production may lack labels, or have some.
     problem, classes, positive_label, threshold : optional
         As for the estimators. Only "regression" has to be named.
-    features, categorical : list of str, optional
-        By default every other column, less ids, row numbers and dates. Text columns are always categorical.
+    logits : bool, default=False
+        Whether the scores are logits, and not probabilities.
+    features, categorical, text : list of str, optional
+        By default every other column, less ids, row numbers, dates, free text and lists. With `[]`, the estimates
+        rest on the scores alone. A named column of lists of numbers is an embedding. Strings are categorical, unless
+        `text` says that they are free text.
     id, timestamp, segment : str, optional
         The columns that join labels to rows, that order the rows, and whose values are each monitored apart.
     label_time, due : str, optional
@@ -106,8 +111,10 @@ class Monitor:
     classes: Sequence[Any] | None = None
     positive_label: Any = None
     threshold: float | None = None
+    logits: bool = False
     features: Sequence[str] | None = None
     categorical: Sequence[str] | None = None
+    text: Sequence[str] | None = None
     id: str | None = None
     timestamp: str | None = None
     label_time: str | None = None
@@ -313,8 +320,10 @@ class Monitor:
         )
 
     def _read(self, reference: Any, methods: Sequence[MethodChoice]) -> CleanReference:
-        optional = (self.prediction, self.id, self.timestamp, self.segment)
-        prediction, key, timestamp, segment = (None if name is None else str(name) for name in optional)
+        optional = (self.prediction, self.id, self.timestamp, self.segment, self.label_time, self.due)
+        prediction, key, timestamp, segment, label_time, due = (
+            None if name is None else str(name) for name in optional
+        )
         roles = Roles(
             str(self.label),
             _score_columns(self.score, reference),
@@ -324,7 +333,9 @@ class Monitor:
             segment,
             _names(self.features),
             _names(self._setting("categorical")) or [],
-            *(None if name is None else str(name) for name in (self.label_time, self.due)),
+            label_time,
+            due,
+            _names(self._setting("text")) or [],
         )
         unreported_label = self._setting("unreported_label")
         if self.labels_mature_after and not timestamp:

@@ -14,6 +14,7 @@ from pape.errors import InputError
 from pape.estimators.adapter import Adapter
 from pape.estimators.base import Needs
 from pape.estimators.timing import Timing
+from pape.features.coding import FeatureCoding
 from pape.metrics.definitions import Metric
 from pape.metrics.rows import Rows
 from pape.monitoring.arrivals import Arrivals
@@ -21,7 +22,6 @@ from pape.monitoring.feature_checks import FeatureChecks
 from pape.monitoring.methods import MethodChoice
 from pape.monitoring.progress import announce
 from pape.shift.label_coverage import LabelCoverage, Region
-from pape.tables.coding import FeatureCoding
 from pape.tables.reference import CleanReference
 from pape.tables.schema import Schema
 from pape.tracking.limits import FEWEST_ROWS, Limits
@@ -70,8 +70,12 @@ class FittedReference:
         estimator = self.method.estimator
         if (problem := self.schema.problem.name) not in self.needs.problems:
             return f"it is for {' and '.join(self.needs.problems)} models, not {problem} ones"
-        if self.needs.features and estimator.declares_needs and not self.schema.features:
+        if self.needs.features and estimator.declares_needs and self.schema.skips_features:
             return "it needs features, and the reference was read without them"
+        if self.needs.more_than_scores and not self.schema.features:
+            return "it needs features, and the reference has none"
+        if self.needs.other_models:
+            return "it needs the scores of other models, which only the benchmark provides"
         if (
             self.needs.model
             or self.needs.truth
@@ -107,7 +111,11 @@ class FittedReference:
     def _coverage(self) -> tuple[LabelCoverage, FeatureCoding | None]:
         schema = self.schema
         features = schema.feature_frame(self.table.rows)
-        coding = None if features is None else FeatureCoding.learn(features, schema.roles.categorical)
+        coding = (
+            None
+            if features is None
+            else FeatureCoding.learn(features, schema.roles.categorical, schema.roles.text)
+        )
         return LabelCoverage(
             self._outputs(self.table.rows, coding), bool(schema.problem.classes), coding
         ), coding
@@ -198,6 +206,8 @@ class FittedReference:
             | schema.problem.settings,
             metrics=self.metrics,
             categorical=list(schema.roles.categorical),
+            text=list(schema.roles.text),
+            logits=False,
             confidence=self.confidence,
             random_state=self.random_state,
         )

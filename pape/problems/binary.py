@@ -97,7 +97,7 @@ class Binary(Problem):
     def read_scores(self, values: Any, name: str = "scores") -> Floats:
         """From the positive class's column, or from both columns of `predict_proba`."""
         name = inputs.with_column_name(values, name)
-        columns = inputs.read_probabilities(values, name).T
+        columns = inputs.read_probabilities(values, name, self.logits).T
         if len(columns) == 1:
             return columns[0]
         if len(columns) > 2:

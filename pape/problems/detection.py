@@ -1,6 +1,7 @@
 """Which problem a reference poses."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ from pape.problems.regression import Regression
 
 _KINDS: dict[str, type[Problem]] = {kind.name: kind for kind in (Binary, Multiclass, Regression)}
 _SETTINGS = {
-    "binary": ("classes", "positive_label", "threshold"),
-    "multiclass": ("classes",),
+    "binary": ("classes", "positive_label", "threshold", "logits"),
+    "multiclass": ("classes", "logits"),
     "regression": (),
 }
 
@@ -29,6 +30,7 @@ def detect_problem(
     positive_label: Any = None,
     threshold: float | None = None,
     name: str = "y",
+    logits: bool = False,
 ) -> Problem:
     """Three or more columns of scores mean multiclass. Regression is never guessed. `name` is that of `y`."""
     name = inputs.with_column_name(y, name)
@@ -36,7 +38,14 @@ def detect_problem(
     kind = _infer_kind(y, name, width) if problem is None else fold(str(problem))
     if kind not in _KINDS:
         raise InputError(f"Unknown problem {problem!r}. {suggestion(str(problem), list(_KINDS))}")
-    settings = {"classes": classes, "positive_label": positive_label, "threshold": threshold}
+    settings = {
+        "classes": classes,
+        "positive_label": positive_label,
+        "threshold": threshold,
+        "logits": logits or None,
+    }
+    if logits not in (True, False):
+        raise InputError(f"logits must be True or False, not {logits!r}.")
     for setting, value in settings.items():
         if value is not None and setting not in _SETTINGS[kind]:
             raise InputError(f"{setting} does not apply to a {kind} problem. Leave it out.")
@@ -44,14 +53,14 @@ def detect_problem(
         raise InputError(f"classes must be a list, in the order of the score columns, not {classes!r}.")
     names = None if classes is None else [as_text(value).strip() for value in classes]
     if kind == "binary":
-        return Binary.learn(y, name, names, positive_label, threshold)
+        return replace(Binary.learn(y, name, names, positive_label, threshold), logits=bool(logits))
     if kind == "regression":
         return Regression()
     if width < 2:
         raise InputError(
             "A multiclass problem needs a column of scores for each class, but there is only one."
         )
-    return Multiclass.learn(y, name, scores, names)
+    return Multiclass.learn(y, name, scores, names, bool(logits))
 
 
 def _infer_kind(y: Any, name: str, width: int) -> str:

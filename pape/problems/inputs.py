@@ -1,16 +1,18 @@
-"""Checks that every problem's columns share. Features are read in `pape.tables.coding`."""
+"""Checks that every problem's columns share. Features are read in `pape.features.coding`."""
 
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, softmax
 
 from pape.base.arrays import Bools, Floats, Ints
 from pape.base.names import as_text
 from pape.errors import InputError, RowsError
 
 _ROUNDING = 1e-5  # a few steps of single precision
+_MANY_ROWS = 50  # Set by hand. So many logits of a useful model do not all lie in [0, 1].
 
 
 def with_column_name(values: Any, name: str) -> str:
@@ -51,12 +53,15 @@ def read_numbers(values: Any, name: str, wanted: str = "numbers") -> Floats:
     return numbers
 
 
-def read_probabilities(values: Any, name: str) -> Floats:
+def read_probabilities(values: Any, name: str, logits: bool = False) -> Floats:
     """A matrix with a column for each class, or with one alone."""
     array = np.asarray(values)
     columns = array.T if array.ndim == 2 and array.shape[1] else [array]
-    scores = np.array([read_numbers(column, name, "probabilities from 0 to 1") for column in columns]).T
+    wanted = "logits" if logits else "probabilities from 0 to 1"
+    scores = np.array([read_numbers(column, name, wanted) for column in columns]).T
     require_rows(scores, name)
+    if logits:
+        return _from_logits(scores, name)
     if (outside := (scores < -_ROUNDING) | (scores > 1 + _ROUNDING)).any():
         refuse(
             outside.sum(axis=1) > 0,
@@ -65,6 +70,19 @@ def read_probabilities(values: Any, name: str) -> Floats:
             f"Scores must be probabilities: {_conversion(scores)}",
         )
     return scores.clip(0, 1)
+
+
+def _from_logits(logits: Floats, name: str) -> Floats:
+    has_classes = logits.shape[1] > 1
+    in_range = logits.min() >= 0 and logits.max() <= 1
+    if in_range and (
+        np.allclose(logits.sum(axis=1), 1, atol=0.02) if has_classes else len(logits) >= _MANY_ROWS
+    ):
+        raise InputError(
+            f"{name} is said to hold logits, but looks like probabilities: every value lies in [0, 1]. Give logits in "
+            "every table, or give probabilities and leave out logits=True (--logits)."
+        )
+    return softmax(logits, axis=1) if has_classes else expit(logits)
 
 
 def _conversion(scores: Floats) -> str:
@@ -77,8 +95,8 @@ def _conversion(scores: Floats) -> str:
     if low >= 0 and high <= 100 and (90 < total < 110 or not has_classes):
         return "divide percentages by 100."
     if has_classes:
-        return "apply softmax to each row of logits or log-probabilities."
-    return "apply the logistic function to logits, or exp to log-probabilities."
+        return "for logits or log-probabilities, set logits=True (--logits), or apply softmax to each row."
+    return "for logits, set logits=True (--logits) or apply the logistic function; apply exp to log-probabilities."
 
 
 def factorize_labels(values: Any, name: str) -> tuple[Ints, list[str]]:

@@ -71,12 +71,18 @@ class Multiclass(Problem):
     name: ClassVar[str] = "multiclass"
 
     @classmethod
-    def learn(cls, y: Any, name: str, scores: Any, classes: list[str] | None) -> "Multiclass":
+    def learn(
+        cls, y: Any, name: str, scores: Any, classes: list[str] | None, logits: bool = False
+    ) -> "Multiclass":
         count, columns = np.shape(scores)[1], inputs.column_names(scores)
         _require_few(count, "The scores have")
         found = class_names.classes_in(y, name, most=count)
         _require_few(len(found), f"{name} holds")
-        scored = class_names.from_columns(columns, classes or found) or classes or _unnamed(found, y, scores)
+        scored = (
+            class_names.from_columns(columns, classes or found)
+            or classes
+            or _unnamed(found, y, scores, logits)
+        )
         if not classes:
             class_names.require_agreement(columns, scored, found)
         elif not len(classes) == len(set(classes)) == count:
@@ -95,14 +101,15 @@ class Multiclass(Problem):
             raise InputError(
                 f"{name} holds {quoted(found)}, but the classes are {quoted(coded)}. Spell them alike."
             )
-        return cls((*coded, *unscored), tuple(map(coded.index, scored)), tuple(columns or ()))
+        return cls((*coded, *unscored), tuple(map(coded.index, scored)), tuple(columns or ()), logits=logits)
 
     def read_scores(self, values: Any, name: str = "scores") -> Floats:
         count = len(self.order)
         if np.shape(values)[1:] != (count,):
             raise InputError(f"{name} has shape {np.shape(values)}, but the reference has {count} columns.")
         scores = np.zeros((len(values), len(self.classes)), order="F")
-        scores[:, self._places(inputs.column_names(values), name)] = inputs.read_probabilities(values, name)
+        places = self._places(inputs.column_names(values), name)
+        scores[:, places] = inputs.read_probabilities(values, name, self.logits)
         tolerance = min(0.006 * count + 0.01, 0.3)  # for scores rounded to two places
         far_from_one = np.abs(scores.sum(axis=1) - 1) > tolerance
         remedy = "Pass a probability for every class, as predict_proba gives them."
@@ -217,10 +224,10 @@ class Multiclass(Problem):
         return None if isinstance(metric, LossMetric) else metric
 
 
-def _unnamed(found: list[str], y: Any, scores: Any) -> list[str]:
+def _unnamed(found: list[str], y: Any, scores: Any, logits: bool) -> list[str]:
     count = np.shape(scores)[1]
     if len(found) == count:
-        return class_names.best_order(found, y, inputs.read_probabilities(scores, "scores"))
+        return class_names.best_order(found, y, inputs.read_probabilities(scores, "scores", logits))
     numbered = list(map(str, range(count)))
     if "0" in found and set(found) <= set(numbered):
         return numbered

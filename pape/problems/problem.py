@@ -1,7 +1,7 @@
 """What the rest of the library may ask of a problem."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -23,6 +23,8 @@ class Problem:
     """Reads labels and outputs into coded arrays, turns labels into terms, and names the metrics."""
 
     classes: tuple[str, ...] = ()
+    logits: bool = field(default=False, kw_only=True)
+    """Whether the scores that it reads are logits. Those that it returns are always probabilities."""
 
     name: ClassVar[str]
     family: ClassVar[Literal["classes", "losses"]] = "classes"

@@ -9,9 +9,9 @@ from scipy.special import bdtrc
 from pape.base.arrays import Bools, Floats, Ints
 from pape.base.names import quoted
 from pape.base.notices import Notice, NoticeKind
+from pape.features.coding import FeatureCoding
 from pape.shift.raking import Raker, effective_sample_size
 from pape.shift.support import Support
-from pape.tables.coding import FeatureCoding
 
 # All were set by hand. Rows out of support count if their share is both this much above the usual, and significant.
 _SUPPORT_MIN_EXCESS, _SUPPORT_MAX_P_VALUE = 0.02, 1e-3
@@ -21,7 +21,8 @@ _THIN_SHARE, _THIN_ROWS = 0.1, 1000  # An effective sample size below both gets 
 _SEPARATES = NoticeKind(
     "feature_separates",
     "{feature!r} is unlike the reference in {share:.0%} of the rows: its values are new, or newly empty. "
-    "If it is an id or a timestamp, leave it out of the features. If not, check how it is filled.",
+    "If it is an id or a timestamp, leave it out of the features; if it is free text, name it as text. "
+    "If not, check how it is filled.",
 )
 OUTSIDE_SUPPORT = NoticeKind(
     "outside_support",
@@ -56,7 +57,7 @@ class Shift:
     """The reference rows that `weights` are for."""
     weights: Floats
     outside_by_feature: Bools
-    """For each of the chunk's rows and each feature, whether that feature puts the row outside the support."""
+    """For each row of the chunk's matrix and each column, whether that column puts the row outside the support."""
     excess: float
     """The share outside beyond what fresh reference rows would show, or 0 if small or within noise."""
     diagnostics: Diagnostics
@@ -72,6 +73,8 @@ class ShiftDetector:
     def __init__(self, reference: Floats, coding: FeatureCoding) -> None:
         self._reference = reference
         self._names = coding.names
+        self._features = list(coding.coders)
+        self._first_columns = [self._names.index(name) for name in self._features]
         self._categorical = coding.categorical
 
     @cached_property
@@ -90,16 +93,20 @@ class ShiftDetector:
         outside = np.asarray(by_feature.any(axis=1))
         if excess := self._excess_share(outside):
             divergences += excess * by_feature.sum(axis=0) / by_feature.sum()
+        divergences = np.add.reduceat(divergences, self._first_columns)
         order = np.argsort(-divergences, kind="stable")
         diagnostics = Diagnostics(
             effective_sample_size=effective_sample_size(weights) * len(self._reference) / len(weights),
             shift=float(excess + (1 - excess) * np.abs(weights / weights.mean() - 1).mean() / 2),
             drivers={
-                self._names[j]: float(divergences[j] / divergences.sum()) for j in order if divergences[j] > 0
+                self._features[j]: float(divergences[j] / divergences.sum())
+                for j in order
+                if divergences[j] > 0
             },
             outside_support=float(outside.mean()),
         )
-        notices = self._notices(diagnostics, by_feature.mean(axis=0), excess)
+        shares = np.logical_or.reduceat(by_feature, self._first_columns, axis=1).mean(axis=0)
+        notices = self._notices(diagnostics, shares, excess)
         return Shift(self._raker.rows, weights, by_feature, excess, diagnostics, notices, self._names)
 
     def _excess_share(self, outside: Bools) -> float:
@@ -110,12 +117,12 @@ class ShiftDetector:
 
     def _notices(self, diagnostics: Diagnostics, shares: Floats, excess: float) -> list[Notice]:
         notices = [
-            _SEPARATES(feature=self._names[j], share=float(shares[j]))
+            _SEPARATES(feature=self._features[j], share=float(shares[j]))
             for j in np.flatnonzero(shares >= _SEPARATING_SHARE)
             if excess or self._support.usual_share >= _SEPARATING_SHARE
         ]
         if excess:
-            names = [self._names[j] for j in np.argsort(-shares)[:3] if shares[j] >= shares.max() / 4]
+            names = [self._features[j] for j in np.argsort(-shares)[:3] if shares[j] >= shares.max() / 4]
             notices.append(OUTSIDE_SUPPORT(share=diagnostics.outside_support, features=quoted(names)))
         effective_rows = diagnostics.effective_sample_size
         rows = len(self._reference)

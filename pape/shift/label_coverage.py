@@ -11,9 +11,9 @@ import numpy as np
 
 from pape.base.arrays import Bools, Floats, Ints
 from pape.base.notices import Notice, NoticeKind
+from pape.features.coding import FeatureCoding
 from pape.metrics.rows import Rows, every_class
 from pape.problems.problem import Problem
-from pape.tables.coding import FeatureCoding
 
 _BINS = 20  # Set by hand. One more holds the missing values, or the rarer levels.
 _MISSED_LABELS = 10  # By chance, a set goes without this many once in 22,000 times.
@@ -125,6 +125,8 @@ class LabelCoverage:
         name = repr(self._coding.names[column - 2]) if self._coding and column > 1 else "a score"
         if place == _BINS:
             return f"with {'no' if self._is_ordered[column] else 'a rare value of'} {name}", None
+        if self._coding and column > 1 and self._coding.kinds[column - 2] in ("text", "embedding"):
+            return f"with a certain kind of {name}", None
         if self._coding and not self._is_ordered[column]:
             level = list(self._coding.levels[column - 2])[int(cuts[place])]
             return (f"with no {name}" if level is None else f"whose {name} is {level!r}"), None

@@ -49,4 +49,5 @@ def leak_notices(
     unexplained = min(1.0, ((labels - scores) ** 2).mean() / (labels.var(axis=0).mean() or np.inf))
     (shares,) = explained_shares(features, categorical, [labels])
     leaks = np.flatnonzero((1 - shares < _LEAK_RATIO * unexplained) & (unexplained > 0.05)).tolist()
-    return [_LEAK(feature=names[j], share=float(shares[j])) for j in leaks]
+    by_name = {names[j]: float(shares[j]) for j in leaks}
+    return [_LEAK(feature=name, share=share) for name, share in by_name.items()]

@@ -7,9 +7,12 @@ import pandas as pd
 from pandas.api import types
 
 from pape.errors import InputError
+from pape.tables.lists import embedding_width
 from pape.tables.table import Table
 from pape.tables.times import holds_dates
 from pape.tables.values import NUMBER_TYPES, describe_cell, parse_numbers, read_text
+
+FREE_TEXT, EMBEDDINGS = "ids or free text", "lists of numbers"
 
 _ROW_NUMBER_NAME = re.compile(r"(?i)unnamed: \d+|__index_level_\d+__")
 _ID_NAME = re.compile(
@@ -23,6 +26,8 @@ def reason_to_leave_out(column: pd.Series, table: Table) -> str | None:
     """Why a column would tell the tables apart without saying anything about the labels, if it would."""
     if _holds(column, bytes, bytearray, memoryview):
         return "bytes"
+    if embedding_width(column):
+        return EMBEDDINGS
     if is_nested(column):
         return "lists or records"
     if column.name in table.location_columns:
@@ -38,7 +43,7 @@ def reason_to_leave_out(column: pd.Series, table: Table) -> str | None:
         return None
     values, unreadable = parse_numbers(column, table.decimal_mark)
     if unreadable.mean() > 0.5:
-        return None if _mostly_numbers(column) else "ids or free text"
+        return None if _mostly_numbers(column) else FREE_TEXT
     if distinct_share == 1 and (values == np.round(values)).all():
         steps = np.diff(values)
         if (steps > 0).all() or (steps < 0).all() or np.ptp(values) < 10 * (column.index[-1] + 1):

@@ -35,7 +35,8 @@ class ConcatenatedTable(Table):
         names = dict.fromkeys(key for part in parts for key in part.constants if fold(key) not in held)
         keys = {key: {part.constants.get(key) for part in parts} for key in names}
         counts = [table.known_rows for table in tables]
-        super().__init__(name, [*columns, *keys], None if None in counts else sum(filter(None, counts)))
+        known_rows = None if None in counts else sum(filter(None, counts))
+        super().__init__(name, [*columns, *keys], known_rows, max(table.nested_cells for table in tables))
         self.all_text = any(table.all_text for table in tables)
         self.decimal_mark = "," if all(table.decimal_mark == "," for table in tables) else "."
         self.evident_decimal_mark = tables[0].evident_decimal_mark

@@ -22,6 +22,7 @@ SEPARATORS = ",;\t|"
 ROWS_SEARCHED_FOR_HEADER = 100
 CELLS_SEARCHED_FOR_DECIMAL_MARK = 100_000
 _THOUSANDS_OR_DECIMALS = r"\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*"
+_WRITTEN_LIST_ITEM = re.compile(r"\d\.\d")
 _SHORTEN = "Shorten it, or leave out the column that makes it so long."
 _HUGE_CELL = (
     f"has a cell of over {MAX_CELL_CHARACTERS:,} characters, or a quote that is never closed. Correct it."
@@ -48,7 +49,8 @@ class DelimitedTable(Table):
             raise InputError(f"The start of {path} {_HUGE_CELL}") from error
         header = header[: min(_width(header), MAX_COLUMNS + 1)]
         names = [name.strip() or f"Unnamed: {index}" for index, name in enumerate(header)]
-        super().__init__(str(path), names, known_rows=None)
+        nested_cells = sum(len(_WRITTEN_LIST_ITEM.findall(line)) for line in top) // len(top)
+        super().__init__(str(path), names, None, max(0, nested_cells - len(names)))
         if width == 1 and not has_name:
             raise InputError(
                 f"Cannot split {path} into columns: it starts with {truncated(names[0])!r}, not a header with "

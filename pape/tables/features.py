@@ -1,28 +1,64 @@
 """Choosing a table's features, and reading them."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from pape.base.names import quoted, truncated
 from pape.errors import InputError
-from pape.tables.column_kinds import is_categorical, reason_to_leave_out
+from pape.tables.column_kinds import EMBEDDINGS, FREE_TEXT, is_categorical, reason_to_leave_out
+from pape.tables.lists import embedding_width, read_embeddings
 from pape.tables.table import Table
 from pape.tables.times import find_date_format, holds_dates, read_seconds
 from pape.tables.values import read_levels, read_numbers, read_text
 
 _ADVICE = "Correct it, empty the cell, or list the column in --categorical (categorical=)."
+_HOW_TO_USE = {
+    FREE_TEXT: "To use free text, name it with --text (text=).",
+    EMBEDDINGS: "To use an embedding, name it in --features (features=).",
+}
 
 
-class Features(NamedTuple):
-    names: list[str]
-    categorical: list[str]
-    dates: list[str]
-    """Numeric features that are read as seconds."""
-    notes: list[str]
-    """What was decided, for the user to check."""
+@dataclass(frozen=True)
+class Features:
+    """A table's features. Those of no other kind are numbers."""
+
+    names: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    dates: Sequence[str] = ()
+    """They are read as seconds."""
+    text: Sequence[str] = ()
+    embeddings: Mapping[str, int] = field(default_factory=dict)
+    """The length of each."""
+
+    def read(self, frame: pd.DataFrame, table: Table, date_formats: Mapping[str, str]) -> pd.DataFrame:
+        """Levels, numbers, text and packed embeddings, under the user's names."""
+        categorical = set(self.categorical)
+
+        def read(name: str) -> pd.Series | np.ndarray:
+            if name in categorical:
+                return read_levels(frame[name], table.decimal_mark)
+            if name in date_formats:
+                return read_seconds(frame[name], date_formats[name], table)
+            if name in self.text:
+                return read_text(frame[name])
+            if name in self.embeddings:
+                return read_embeddings(frame[name], self.embeddings[name], table)
+            return read_numbers(frame[name], table, _ADVICE)
+
+        return pd.DataFrame({name: read(name) for name in self.names}, index=frame.index)
+
+    def describe(self) -> list[str]:
+        others = {"Categorical": self.categorical, "Text": self.text, "Embedding": list(self.embeddings)}
+        not_numeric = set(chain(*others.values()))
+        kinds = {"Numeric": [name for name in self.names if name not in not_numeric], **others}
+        lines = [
+            f"{kind} features ({len(some)}): {quoted(some, 100)}." for kind, some in kinds.items() if some
+        ]
+        return lines or ["Features: none, so the estimates rest on the scores alone."]
 
 
 def choose_features(
@@ -32,39 +68,41 @@ def choose_features(
     named: Sequence[str] | None = None,
     categorical: Sequence[str] = (),
     numeric: Sequence[str] | None = None,
-) -> Features:
-    """The `named` columns, or else all that are not `reserved`, ids, dates and the like.
+    text: Sequence[str] = (),
+) -> tuple[Features, list[str]]:
+    """The `named` columns, or else all that are not `reserved`, ids, dates and the like; and notes for the user.
 
-    Given `numeric`, every other feature is categorical.
+    The `text` columns are always among them. Given `numeric`, every other single value is categorical.
     """
     declared = set(map(table.require, categorical))
+    texts = list(dict.fromkeys(map(table.require, text)))
+    if both := sorted(declared.intersection(texts)):
+        raise InputError(f"{quoted(both)} cannot be both categorical and text. List it once.")
     left_out = {}
     if named is None:
-        candidates = [name for name in frame if name not in reserved]
+        candidates = [name for name in frame if name not in reserved and name not in texts]
         reasons = {
             name: reason_to_leave_out(frame[name], table) for name in candidates if name not in declared
         }
         left_out = {name: reason for name, reason in reasons.items() if reason}
-        names = [name for name in candidates if name not in left_out]
-    else:
-        names = list(dict.fromkeys(map(table.require, named)))
+        named = [name for name in candidates if name not in left_out]
+    names = list(dict.fromkeys([*map(table.require, named), *texts]))
+    undecided = [name for name in names if name not in declared and name not in texts]
+    embeddings = {name: width for name in undecided if (width := embedding_width(frame[name]))}
+    single = [name for name in names if name not in texts and name not in embeddings]
     if numeric is not None:
-        declared |= set(names) - set(map(table.require, numeric))
-    dates = [name for name in names if name not in declared and holds_dates(frame[name])]
+        declared |= set(single) - set(map(table.require, numeric))
+    dates = [name for name in single if name not in declared and holds_dates(frame[name])]
     categories = [
         name
-        for name in names
+        for name in single
         if name in declared or (name not in dates and is_categorical(frame[name], table))
     ]
 
-    kinds = {"Numeric": [name for name in names if name not in categories], "Categorical": categories}
-    notes = [f"{kind} features ({len(some)}): {quoted(some, 100)}." for kind, some in kinds.items() if some]
-    if left_out:
-        notes.append(
-            f"Left out: {', '.join(f'{truncated(name)!r} ({why})' for name, why in left_out.items())}."
-        )
+    features = Features(names, categories, dates, texts, embeddings)
+    notes = features.describe() + _left_out_notes(left_out)
     notes += filter(None, (_spelling_note(frame[name], table) for name in categories))
-    return Features(names, categories, dates, notes)
+    return features, notes
 
 
 def find_date_formats(table: Table, dates: Sequence[str], date_format: str | None = None) -> dict[str, str]:
@@ -80,23 +118,12 @@ def find_date_formats(table: Table, dates: Sequence[str], date_format: str | Non
     return formats
 
 
-def read_features(
-    frame: pd.DataFrame,
-    table: Table,
-    names: Sequence[str],
-    categorical: Collection[str],
-    date_formats: Mapping[str, str],
-) -> pd.DataFrame:
-    """Levels and numbers, under the user's names."""
-
-    def read(name: str) -> pd.Series | np.ndarray:
-        if name in categorical:
-            return read_levels(frame[name], table.decimal_mark)
-        if name in date_formats:
-            return read_seconds(frame[name], date_formats[name], table)
-        return read_numbers(frame[name], table, _ADVICE)
-
-    return pd.DataFrame({name: read(name) for name in names}, index=frame.index)
+def _left_out_notes(reasons: Mapping[str, str]) -> list[str]:
+    if not reasons:
+        return []
+    listed = ", ".join(f"{truncated(name)!r} ({why})" for name, why in reasons.items())
+    advice = [_HOW_TO_USE[why] for why in dict.fromkeys(reasons.values()) if why in _HOW_TO_USE]
+    return [" ".join([f"Left out: {listed}.", *advice])]
 
 
 def _spelling_note(column: pd.Series, table: Table) -> str | None:

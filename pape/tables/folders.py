@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 from urllib.parse import unquote
 
+from pape.base.names import natural_order
 from pape.errors import InputError
 
 # Spark and Hive keep their bookkeeping in names that start with a dot or an underscore.
@@ -34,7 +35,7 @@ def find_files(source: str | os.PathLike) -> list[Path]:
     folders = {folder for file in found for folder in (file.parent.resolve(), file.resolve().parent)}
     for folder in folders or filter(os.path.isdir, [path]):
         _refuse_stale_files(folder)
-    return sorted(set(found), key=_natural_order)
+    return sorted(set(found), key=lambda file: natural_order(str(file)))
 
 
 def partition_values(files: list[Path]) -> list[dict[str, str | int | None]]:
@@ -74,7 +75,3 @@ def _refuse_stale_files(folder: Path) -> None:
     for file in folder.glob("part-*-tid-*"):
         if file.name in removed or file.name.partition("-tid-")[2].partition("-")[0] in unfinished:
             raise InputError(f"Databricks removed or never committed {file}. {_EXPORT}")
-
-
-def _natural_order(path: Path) -> tuple[list[str | int], Path]:
-    return [int(run) if index % 2 else run for index, run in enumerate(re.split(r"(\d+)", str(path)))], path

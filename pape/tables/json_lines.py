@@ -29,7 +29,8 @@ class JsonLinesTable(Table):
             count += 1
             if len(keys) > MAX_COLUMNS:
                 break
-        super().__init__(str(path), list(keys), count)
+        nested_cells = sum(len(value) for value in keys.values() if isinstance(value, list))
+        super().__init__(str(path), list(keys), count, nested_cells)
 
     def read(self, columns: list[str], optional: Collection[str]) -> Iterator[pd.DataFrame]:
         rows = ([record.get(column) for column in columns] for record in self._records())

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from pape.base.atomic import name_write_errors
 
 _CELLS_PER_RUN = 3_000_000
+_BYTES_PER_CELL = 16  # A cell of long text or an embedding counts as several.
 _BATCHES_PER_RUN = 32
 
 
@@ -42,11 +43,14 @@ def sort_on_disk(batches: Iterable[pa.Table], keys: Sequence[str]) -> Iterator[I
 
 def _runs(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
     run: list[pa.Table] = []
+    cells = 0
     for batch in batches:
         run.append(batch)
-        if sum(map(len, run)) * batch.num_columns >= _CELLS_PER_RUN:
+        cells += max(len(batch) * batch.num_columns, batch.nbytes // _BYTES_PER_CELL)
+        if cells >= _CELLS_PER_RUN:
             yield pa.concat_tables(run)
             run = []
+            cells = 0
     if run:
         yield pa.concat_tables(run)
 

@@ -16,6 +16,7 @@ from pape.base.arrays import Floats
 from pape.base.names import fold, quoted
 from pape.errors import InputError, RowsError
 from pape.tables.column_kinds import is_nested
+from pape.tables.lists import list_in
 from pape.tables.table import Table
 from pape.tables.values import (
     MISSING_WORDS,
@@ -155,7 +156,7 @@ def _classes_like_missing_words(labels: pd.Series, names: list[str]) -> set[str]
 
 def _score_numbers(columns: pd.DataFrame, table: Table) -> pd.DataFrame:
     first = columns.iloc[:, 0]
-    if columns.shape[1] == 1 and any(len(_list_of_scores(cell)) for cell in first.dropna().head(3)):
+    if columns.shape[1] == 1 and any(len(list_in(cell)) for cell in first.dropna().head(3)):
         return _expand_lists(first, table)
     numbers = {name: parse_numbers(column, table.decimal_mark).values for name, column in columns.items()}
     for name, values in numbers.items():
@@ -170,16 +171,9 @@ def _score_numbers(columns: pd.DataFrame, table: Table) -> pd.DataFrame:
     return pd.DataFrame(numbers)
 
 
-def _list_of_scores(cell: Any) -> Any:
-    """A list or a record, else empty. As text, a list may be written by Python, JSON, NumPy or PostgreSQL."""
-    if isinstance(cell, str) and (inside := re.fullmatch(r"(?s)\s*[\[{](.*)[\]}]\s*", cell)):
-        return re.findall(r"[^\s,]+", re.sub(r"np\.float\d+\((.*?)\)", r"\1", inside[1]))
-    return cell if isinstance(cell, list | tuple | np.ndarray | dict) else []
-
-
 def _expand_lists(column: pd.Series, table: Table) -> pd.DataFrame:
     """A whole row of `predict_proba` in each cell. A record's keys name the classes."""
-    cells = list(map(_list_of_scores, column))
+    cells = list(map(list_in, column))
     shapes = [(isinstance(cell, dict), len(cell)) for cell in cells]
     usual = statistics.mode(shapes)
     odd = np.array([shape != usual or not shape[1] for shape in shapes])

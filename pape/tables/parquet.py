@@ -24,7 +24,9 @@ class ParquetTable(Table):
         self._path = path
         try:
             with pq.ParquetFile(path) as file:
-                super().__init__(str(path), file.schema_arrow.names, file.metadata.num_rows)
+                super().__init__(
+                    str(path), file.schema_arrow.names, file.metadata.num_rows, _nested_cells(file.metadata)
+                )
                 # Spark writes instants as INT96 in UTC, a type that has no room for the zone.
                 by_spark = any(key.startswith(b"org.apache.spark") for key in file.metadata.metadata or {})
                 self._utc_columns = {c.path for c in file.schema if by_spark and c.physical_type == "INT96"}
@@ -74,6 +76,13 @@ class ParquetTable(Table):
                     yield from_arrow(
                         pa.table([array for batch in batches for array in batch.columns], columns)
                     )
+
+
+def _nested_cells(metadata: pq.FileMetaData) -> int:
+    group = metadata.row_group(0) if metadata.num_row_groups else None
+    if not (group and group.num_rows):
+        return 0
+    return sum(group.column(index).num_values // group.num_rows - 1 for index in range(group.num_columns))
 
 
 def _spill(parts: Iterator[pa.Table], scratch: IO[bytes]) -> Iterator[pa.RecordBatch]:

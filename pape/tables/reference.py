@@ -19,6 +19,7 @@ from pape.tables.table import Table
 from pape.tables.times import find_timezone, read_times
 
 CELLS_IN_SAMPLE = 10_000_000
+_NO_FEATURES = "Features: none, since this method uses the scores alone."
 
 
 @dataclass(frozen=True)
@@ -46,29 +47,31 @@ def read_reference(
     zone = timezone and find_timezone(timezone)
     optional = [name for name in (roles.prediction, roles.segment, roles.timestamp) if name]
     named = [roles.label, *roles.scores, *filter(table.find, optional), *roles.of_arrival.values()]
-    others = (
-        [name for name in table.columns if name != roles.id] if roles.features is None else roles.features
-    )
+    others = [name for name in table.columns if name != roles.id]
+    if roles.features is not None:
+        others = [*roles.features, *roles.text]
     outputs, sample = _read_sample(
         table, roles, [*named, *others] if use_features or not roles.prediction else named
     )
     problem = learn_problem(outputs[roles.label], outputs[list(roles.scores)], table, detect)
 
-    features = _features(sample, table, roles, named) if use_features else _NO_FEATURES
-    if use_features and not features.names:
-        advice = (
-            "use the method cbpe"
-            if problem.classes
-            else f"name {roles.scores[0]!r} in --features (features=)"
-        )
-        raise InputError(f"There are no feature columns in {table.name}. Add them, or {advice}.")
+    features, notes = _features(sample, table, roles, named) if use_features else (Features(), [_NO_FEATURES])
     # Sorted, so that the order of a file's columns cannot change the result.
-    names, categorical = (sorted(some, key=lambda name: (fold(name), name)) for some in features[:2])
-    chosen = replace(roles, features=names, categorical=categorical)
-    schema = Schema(chosen, problem, features.dates, decimal_mark=table.evident_decimal_mark)
+    names, categorical, text = (
+        sorted(some, key=lambda name: (fold(name), name))
+        for some in (features.names, features.categorical, features.text)
+    )
+    schema = Schema(
+        replace(roles, features=names, categorical=categorical, text=text),
+        problem,
+        features.dates,
+        decimal_mark=table.evident_decimal_mark,
+        embeddings=features.embeddings,
+        skips_features=not use_features,
+    )
     if unreported_label is not None:
         schema = replace(schema, unreported=_coded(unreported_label, problem))
-    notes = [*features.notes, *_prediction_notes(schema, sample, table, named)]
+    notes += _prediction_notes(schema, sample, table, named)
     for name in optional:
         if name not in named:
             notes.append(f"Only production will supply {name!r}. {did_you_mean(name, table.columns)}".strip())
@@ -85,9 +88,6 @@ def read_reference(
                 raise
             notes.append(f"The reference's rows are taken in the order given, not by time. {error}")
     return CleanReference(schema, rows, notes, table.name)
-
-
-_NO_FEATURES = Features([], [], [], ["Features: none, since this method uses the scores alone."])
 
 
 def _coded(label: Any, problem: P) -> float:
@@ -133,6 +133,7 @@ def _resolve_columns(table: Table, roles: Roles) -> Roles:
         segment,
         None if roles.features is None else list(map(table.require, roles.features)),
         list(map(table.require, roles.categorical)),
+        text=list(map(table.require, roles.text)),
         **{role: table.require(name) for role, name in roles.of_arrival.items()},
     )
     if found.of_arrival and not timestamp:
@@ -144,7 +145,7 @@ def _resolve_columns(table: Table, roles: Roles) -> Roles:
             f"Column {found.label_time!r} has the label times, so it cannot be the timestamp or a feature."
         )
     others = [found.prediction, key, segment, timestamp, *found.of_arrival.values()]
-    if found.label in [*found.scores, *others, *(found.features or [])]:
+    if found.label in [*found.scores, *others, *(found.features or []), *found.text]:
         raise InputError(
             f"Column {found.label!r} is the label, so it cannot also be the score, a feature or the like."
         )
@@ -163,17 +164,21 @@ def _read_sample(table: Table, roles: Roles, columns: Sequence[str]) -> tuple[pd
         capacity.check_limit(capacity.MAX_REFERENCE_ROWS, count, "reference rows", "Use a random sample.")
         outputs.append(batch[[roles.label, *roles.scores]].copy())
         sample.append(batch if stride == 1 else batch[batch.index % stride == 0])
-        if sum(part.size for part in sample) > CELLS_IN_SAMPLE:
+        if sum(map(len, sample)) * max(batch.shape[1], table.nested_cells) > CELLS_IN_SAMPLE:
             stride *= 2
             sample = [part[part.index % stride == 0] for part in sample]
     return pd.concat(outputs), pd.concat(sample)
 
 
-def _features(sample: pd.DataFrame, table: Table, roles: Roles, named: Sequence[str]) -> Features:
+def _features(
+    sample: pd.DataFrame, table: Table, roles: Roles, named: Sequence[str]
+) -> tuple[Features, list[str]]:
     """The segment is a feature too."""
     segment = [roles.segment] if roles.segment and roles.segment in sample else []
     chosen = None if roles.features is None else [*roles.features, *segment]
-    return choose_features(sample, table, set(named) - set(segment), chosen, [*roles.categorical, *segment])
+    return choose_features(
+        sample, table, set(named) - set(segment), chosen, [*roles.categorical, *segment], text=roles.text
+    )
 
 
 def _clean(

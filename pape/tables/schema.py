@@ -12,9 +12,10 @@ from pape.base.names import did_you_mean, level, quoted
 from pape.errors import InputError
 from pape.tables import capacity
 from pape.tables.column_kinds import is_nested
-from pape.tables.features import find_date_formats, read_features
+from pape.tables.features import Features, find_date_formats
 from pape.tables.ids import read_ids
 from pape.tables.label_times import find_time_formats, read_arrival_columns, refuse_untimed
+from pape.tables.lists import unpack_embeddings
 from pape.tables.outputs import P, read_labels, read_predictions, read_scores, require_known_class
 from pape.tables.table import Table
 from pape.tables.times import lacks_zone, read_times, require_one_zone
@@ -37,10 +38,11 @@ class Roles:
     categorical: Sequence[str] = ()
     label_time: str | None = None
     due: str | None = None
+    text: Sequence[str] = ()
 
     @property
     def of_arrival(self) -> dict[str, str]:
-        """Those of the last two that are given, by role."""
+        """The columns of label times and due times that are given, by role."""
         return {role: name for role, name in [("label_time", self.label_time), ("due", self.due)] if name}
 
 
@@ -51,7 +53,7 @@ class Schema(Generic[P]):
     Clean rows have fixed column names, so that users' names cannot clash with them:
 
     - `score`, or `score0`, `score1`... for the classes; `prediction`; `label`, which is NaN where unknown. All coded.
-    - `x0`, `x1`... for the features.
+    - `x0`, `x1`... for the features. Embeddings are packed, as by `pack_embeddings`.
     - If asked for: `segment`, `id`, `time` and `instant` (see `read_times`), `label_time` and `due` (in UTC), and
       `extra:NAME`.
     """
@@ -66,6 +68,10 @@ class Schema(Generic[P]):
     """The reference's, if it showed one. It helps to read a file whose own numbers show none."""
     unreported: float | None = None
     """The coded label of a mature row that has none. It alone needs no label time."""
+    embeddings: Mapping[str, int] = field(default_factory=dict)
+    """The features that are embeddings, and their lengths."""
+    skips_features: bool = False
+    """Whether the reference was read for a method that uses none, whatever it had."""
 
     @property
     def features(self) -> Sequence[str]:
@@ -88,25 +94,25 @@ class Schema(Generic[P]):
         """The features of clean rows, under the user's names."""
         if not self.features:
             return None
-        return rows[[f"x{index}" for index in range(len(self.features))]].set_axis(self.features, axis=1)
+        frame = rows[[f"x{index}" for index in range(len(self.features))]].set_axis(self.features, axis=1)
+        for name in self.embeddings:
+            frame[name] = unpack_embeddings(frame[name])
+        return frame
 
     def to_json(self) -> dict[str, Any]:
         """All but the problem."""
-        stored = {"roles": asdict(self.roles), "dates": list(self.dates), "segment_names": self.segment_names}
-        return stored | {"decimal_mark": self.decimal_mark, "unreported": self.unreported}
+        return {name: value for name, value in asdict(self).items() if name != "problem"}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any], problem: P) -> Self:
         roles = Roles(**stored["roles"] | {"scores": tuple(stored["roles"]["scores"])})
         names = {level(key): name for key, name in stored["segment_names"].items()}
-        return cls(
-            roles,
-            problem,
-            stored.get("dates", ()),
-            names,
-            stored.get("decimal_mark"),
-            stored.get("unreported"),
-        )
+        given: dict[str, Any] = {
+            "skips_features": not roles.features,
+            **stored,
+        }  # Before version 3, none meant that.
+        given |= {"roles": roles, "problem": problem, "segment_names": names}
+        return cls(**given)
 
     def read_production(
         self,
@@ -182,7 +188,8 @@ class Schema(Generic[P]):
             rows["label"] = read_labels(batch[roles.label], table, self.problem, new_classes)
         if roles.segment in batch:
             rows["segment"] = _segments(batch[roles.segment], table, segment_names)
-        features = read_features(batch, table, self.features, set(roles.categorical), date_formats)
+        kinds = Features(self.features, roles.categorical, self.dates, roles.text, self.embeddings)
+        features = kinds.read(batch, table, date_formats)
         features.columns = [f"x{index}" for index in range(len(self.features))]
         return pd.concat([pd.DataFrame(rows, index=batch.index), features], axis=1)
 

@@ -18,13 +18,26 @@ from pape.tables.delimited import DelimitedTable
 from pape.tables.folders import find_files, partition_values
 from pape.tables.frames import ArrowTable, PandasTable
 from pape.tables.json_lines import JsonLinesTable
+from pape.tables.npz import open_npz
 from pape.tables.parquet import ParquetTable
 from pape.tables.table import NoRowsError, Table
 from pape.tables.text_files import open_text
 
 PARQUET_SUFFIXES = {".parquet", ".pq", ".parq"}
-UNSUPPORTED_SUFFIXES = {".xlsx", ".xls", ".ods", ".zip", ".xz", ".pkl", ".pape", ".avro", ".orc", ".feather"}
-_FILE_FORMAT = re.compile(r"(?i)\.(csv|tsv|txt|jsonl?|ndjson|parquet|parq|pq)(\.(gz|bz2|zst))?$")
+UNSUPPORTED_SUFFIXES = {
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".zip",
+    ".xz",
+    ".npy",
+    ".pkl",
+    ".pape",
+    ".avro",
+    ".orc",
+    ".feather",
+}
+_FILE_FORMAT = re.compile(r"(?i)\.(csv|tsv|txt|jsonl?|ndjson|parquet|parq|pq|npz)(\.(gz|bz2|zst))?$")
 
 
 def open_table(source: Any, role: str, header_name: str, decimal_mark: str | None = None) -> Table:
@@ -123,9 +136,11 @@ def _open_file(path: Path, role: str, header_name: str, decimal_mark: str | None
         return ParquetTable(path)
     if start.startswith(b"SQLite format 3"):
         raise InputError(f"{path} is a SQLite database. Name its table, as in sqlite:///{path}#TABLE.")
+    if path.suffix.lower() == ".npz":
+        return open_npz(path)
     if start.startswith(b"PK\x03\x04") or path.suffix.lower() in UNSUPPORTED_SUFFIXES:
         raise InputError(
-            f"The {role} file {path} must be CSV, TSV or JSON lines (plain, .gz, .bz2 or .zst), or Parquet."
+            f"The {role} file {path} must be CSV, TSV or JSON lines (plain, .gz, .bz2 or .zst), Parquet or .npz."
         )
     with open_text(path) as text:
         is_json = re.match(r'\s*(\[\s*)?{\s*["}]', text.read(100))

@@ -24,12 +24,16 @@ class Table(ABC):
     location_columns: Collection[str] = ()
     """Columns that only say where a row is stored. They are no features unless named."""
 
-    def __init__(self, name: str, columns: Sequence[str], known_rows: int | None) -> None:
+    def __init__(
+        self, name: str, columns: Sequence[str], known_rows: int | None, nested_cells: int = 0
+    ) -> None:
         check_limit(MAX_COLUMNS, len(columns), f"columns in {name}", "Keep only the model's inputs.")
         self.name = name
         self.columns = list(columns)
         self.known_rows = known_rows
-        self.batch_size = CELLS_PER_BATCH // max(len(columns), 20)
+        self.nested_cells = nested_cells
+        """About how many values a row has inside its lists."""
+        self.batch_size = max(1, CELLS_PER_BATCH // max(len(columns) + nested_cells, 20))
 
     @abstractmethod
     def read(self, columns: list[str], optional: Collection[str]) -> Iterator[pd.DataFrame]:

@@ -67,7 +67,8 @@ class Tracker(CheckpointedEstimator):
 
     Parameters
     ----------
-    metrics, problem, classes, threshold, categorical, positive_label, confidence, diagnostics, random_state
+    metrics, problem, classes, threshold, categorical, text, logits, positive_label, \
+            confidence, diagnostics, random_state
         As for `DoublyRobust`.
     drift : DriftPrior, default=DriftPrior()
         How much drift to expect, before the reference and the labels have said more.
@@ -103,7 +104,7 @@ class Tracker(CheckpointedEstimator):
         if not isinstance(self.drift, DriftPrior):
             raise InputError(f"drift must be a pape.DriftPrior, not {self.drift!r}.")
         self._forecaster = RobustForecaster(
-            self.problem_, reference, self._terms, self._is_categorical, self._seed
+            self.problem_, reference, self._terms, self._is_categorical, self._seed, self._has_features
         )
         self.notices_ += self._forecaster.notices
         if not self._forecaster.folds.in_time_order:

@@ -6,8 +6,8 @@ import pytest
 from samples import draw
 
 from pape import DoublyRobust
+from pape.features.coding import FeatureCoding
 from pape.shift.diagnostics import ShiftDetector
-from pape.tables.coding import FeatureCoding
 
 
 def examiner(reference):

@@ -5,8 +5,8 @@ import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from pape import PAPE
+from pape.features.coding import FeatureCoding
 from pape.shift.diagnostics import ShiftDetector
-from pape.tables.coding import FeatureCoding
 
 SHIFT = 0.7
 

@@ -10,7 +10,7 @@ import pytest
 from clean_rows import CLEAN, ROWS, read, read_production
 
 from pape.errors import InputError
-from pape.tables.coding import FeatureCoding
+from pape.features.coding import FeatureCoding
 
 GAPS = np.arange(120) % 7 == 3
 WORDS = pa.array(ROWS.city.tolist(), mask=GAPS)

@@ -7,8 +7,8 @@ from samples import WORLDS, draw, realized, values
 
 from pape import CBPE, PAPE, DoublyRobust
 from pape.experiments.coverage import simulate_coverage
+from pape.features.coding import FeatureCoding
 from pape.shift.diagnostics import ShiftDetector
-from pape.tables.coding import FeatureCoding
 
 
 @pytest.mark.parametrize(("method", "shifts"), [(CBPE, [0, 0]), (PAPE, [0.5, 1]), (DoublyRobust, [0.5, 1])])

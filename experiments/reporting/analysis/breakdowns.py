@@ -30,6 +30,19 @@ def break_down(scores: Scores, baseline: str | None) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)[COLUMNS] if parts else pd.DataFrame(columns=COLUMNS)
 
 
+def by_domain(scores: Scores) -> pd.DataFrame:
+    """A row for each case of a named domain, and each column of `scores` that offers it."""
+    scores = scores.where(scores.cases["domain"] != "")
+    cases = scores.cases[["dataset", "model", "seed", "chunk", "domain", "size", "metric", "realized"]]
+    values = {name: getattr(scores, name) for name in ("estimate", "lower", "upper")}
+    values |= {"absolute_error": scores.loss.mul(scores.cases["se"], axis=0), "nmae": scores.loss}
+    parts = [
+        cases.assign(key=key, **{name: frame[key] for name, frame in values.items()})[scores.offered[key]]
+        for key in scores.methods
+    ]
+    return pd.concat(parts or [cases.assign(key="")], ignore_index=True)
+
+
 def _describe_group(scores: Scores, complete: list[str], baseline: str | None) -> pd.DataFrame:
     rivals = [method for method in complete if method != baseline]
     changes = {}
@@ -52,7 +65,10 @@ def _groupings(cases: pd.DataFrame) -> dict[str, pd.Series]:
         "seed": cases["seed"].astype("category").cat.rename_categories(str),
         "shift": pd.cut(cases["shift"], SHIFT_EDGES, labels=shift_labels, include_lowest=True),
         "condition": conditions(cases),
-        "size": cases["size"].astype("category").cat.rename_categories(lambda size: f"{size:.0f}"),
+        "size": cases["size"]
+        .where(cases["domain"] == "")
+        .astype("category")
+        .cat.rename_categories(lambda size: f"{size:.0f}"),
     }
 
 

@@ -60,6 +60,10 @@ class Scores:
         return [name for name in _PUBLISHED_ORDER if name in present] + sorted(present - {*_PUBLISHED_ORDER})
 
     @cached_property
+    def has_domains(self) -> bool:
+        return bool((self.cases["domain"] != "").any())
+
+    @cached_property
     def missed(self) -> pd.DataFrame:
         return self.offered & self.estimate.isna()
 
@@ -201,7 +205,7 @@ def _describe(rows: pd.DataFrame, run: Run) -> pd.DataFrame:
         rows[[*CASE, "realized", "se", "reference", *LIMITS]]
         .merge(scenarios.drop_duplicates(SCENARIO), "left", on=SCENARIO)
         .merge(run.chunks.drop_duplicates(CHUNK), "left", on=CHUNK)
-        .fillna({"task": "", "state": "", "condition": "", "problem": "binary"})
+        .fillna({"task": "", "state": "", "condition": "", "domain": "", "problem": "binary"})
     )
     ranges = {metric: run.range_of(metric) for metric in cases["metric"].unique()}
     lowest, highest = np.reshape([ranges[metric] for metric in cases["metric"]], (-1, 2)).T

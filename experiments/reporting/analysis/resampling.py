@@ -23,7 +23,7 @@ def fewest_units(geometric: bool) -> int:
 
 
 def resampling_units(cases: pd.DataFrame, geometric: bool = False) -> tuple[np.ndarray, str]:
-    """Number the unit of each case, and name the kind of unit: "datasets" or "blocks".
+    """Number the unit of each case, and name the kind of unit: "datasets", "domains" or "blocks".
 
     Models, metrics and seeds share a chunk's rows, and so always fall in the same unit. So do the datasets
     that are cut from one table.
@@ -31,13 +31,16 @@ def resampling_units(cases: pd.DataFrame, geometric: bool = False) -> tuple[np.n
     table, names = pd.factorize(cases["unit"], sort=True)
     if len(names) >= fewest_units(geometric):
         return table, "datasets"
+    in_domains = (cases["domain"] != "").to_numpy()
     # Each designed series (a chunk size, a strength of shift) is cut on its own. That keeps overlapping
     # chunks of different sizes together, and gives every block the same mix of conditions.
     series = cases.groupby(["dataset", "size", "condition", "strength"], dropna=False)["chunk"]
     position = (series.rank(method="dense") - 0.5) / series.transform("nunique")
     blocks = np.maximum(np.round(BLOCKS * np.bincount(table) / len(table)), 1)[table]
     block = (position.to_numpy() * blocks).astype(int)
-    return pd.factorize(table * BLOCKS + block, sort=True)[0], "blocks"
+    block = np.where(in_domains, BLOCKS + pd.factorize(cases["domain"], sort=True)[0], block)
+    unit = pd.factorize(table * (block.max() + 1) + block, sort=True)[0]
+    return unit, "domains" if in_domains.all() else "blocks"
 
 
 class Inference(NamedTuple):

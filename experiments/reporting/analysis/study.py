@@ -10,7 +10,7 @@ import pandas as pd
 from pape.errors import InputError
 from pape.experiments.label_policies import display_name, setting_name
 from pape.experiments.reporting.analysis import comparisons
-from pape.experiments.reporting.analysis.breakdowns import break_down
+from pape.experiments.reporting.analysis.breakdowns import break_down, by_domain
 from pape.experiments.reporting.analysis.cases import Scores, column_key, entries_of, is_scorable, score
 from pape.experiments.reporting.analysis.comparisons import MEAN
 from pape.experiments.reporting.analysis.measures import measure_datasets, summarize
@@ -167,8 +167,31 @@ class Study:
 
     @cached_property
     def by_policy(self) -> pd.DataFrame:
-        columns = {policy: self.columns(policy) for policy in self.policies}
-        return measure_policies(self.scores, columns, self.focus)
+        return self._measure_policies(self.on_metrics_of_focus if self.view.focus else self.scores)
+
+    @cached_property
+    def overview(self) -> pd.DataFrame:
+        """`by_policy` with a row for the focus, even if the reader did not name it."""
+        if self.view.focus or self.on_metrics_of_focus is self.scores:
+            return self.by_policy
+        return self._measure_policies(self.on_metrics_of_focus)
+
+    @cached_property
+    def on_metrics_of_focus(self) -> Scores:
+        """Of the study's focus, and of each problem's. A problem that it does not cover keeps all its metrics."""
+        cases = self.scores.cases
+        keep = pd.Series(True, cases.index)
+        for focus in filter(None, {self.focus, *(part.focus for part in self.parts)}):
+            keys = {self.columns(policy).get(focus) for policy in self.policies} - {None}
+            offered = self.scores.offered[list(keys)].any(axis=1)
+            covers_metric = offered.groupby([cases["problem"], cases["metric"]]).transform("any")
+            keep &= covers_metric | ~offered.groupby(cases["problem"]).transform("any")
+        return self.scores.where(keep)
+
+    def _measure_policies(self, scores: Scores) -> pd.DataFrame:
+        return measure_policies(
+            scores, {policy: self.columns(policy) for policy in self.policies}, self.focus
+        )
 
     @cached_property
     def labels_needed(self) -> pd.DataFrame:
@@ -176,13 +199,21 @@ class Study:
 
     @cached_property
     def by_dataset(self) -> pd.DataFrame:
+        return self._with_names(measure_datasets(self.scores))
+
+    @cached_property
+    def by_domain(self) -> pd.DataFrame:
+        return self._with_names(by_domain(self.scores))
+
+    def _with_names(self, table: pd.DataFrame) -> pd.DataFrame:
+        """With the method and its labels in place of the `key` of its column."""
         entries = [
             (key, method, display_name(policy if method in self.label_users else NO_LABELS))
             for policy in self.policies
             for method, key in self.columns(policy).items()
         ]
         names = pd.DataFrame(entries, columns=["key", "method", "labels"]).drop_duplicates()
-        return names.merge(measure_datasets(self.scores)).drop(columns="key")
+        return names.merge(table).drop(columns="key")
 
     def label(self, method: str) -> str:
         return "CBPE or DLE" if method == EITHER else self.run.label(method)
@@ -222,15 +253,20 @@ class Study:
         return redundant
 
     def _compare_variants(self) -> pd.DataFrame:
-        """A variant is judged under the first policy that it ran under."""
-        columns = {key: column for p in self.policies[::-1] for key, column in self.columns(p).items()}
+        """A variant is judged under the first policy that gave it labels. Without any, its variants may all tie."""
+        policies = sorted(self.policies, key=lambda policy: policy == NO_LABELS)[::-1]
+        columns = {key: column for policy in policies for key, column in self.columns(policy).items()}
+        labels = {key: display_name(policy) for policy in policies for key in self.columns(policy)}
         sizes = Counter(map(self.run.family, columns))
         ran = [key for key in self.methods if key in columns]
         varied = {key: columns[key] for key in ran if sizes[self.run.family(key)] > 1}
         if self.view.select_on and not varied:
             raise InputError("No method has variants to select from. Merge the runs of a --multirun first.")
         selecting = self._selecting.of_methods(varied) if self._selecting else None
-        return compare_variants(self.run, self.scores.of_methods(varied), selecting)
+        variants = compare_variants(self.run, self.scores.of_methods(varied), selecting)
+        return variants.assign(
+            labels=[labels[key] if key in self.label_users else "" for key in variants["method"]]
+        )
 
     def _selected_key(self, name: str | None) -> str | None:
         """A name that stands for several variants means the selected one."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import matplotlib.style
 
 from pape.experiments.reporting.analysis.study import Analysis, Study
-from pape.experiments.reporting.figures import conditions, curves, label_curves, rankings, timelines
+from pape.experiments.reporting.figures import conditions, curves, domains, label_curves, rankings, timelines
 from pape.experiments.reporting.figures.plotting import SETTINGS, Drawing, export
 from pape.experiments.reporting.files import FIGURES
 from pape.experiments.reporting.text import wording
@@ -14,6 +14,7 @@ from pape.experiments.reporting.text.sections import named_for
 from pape.experiments.settings import require_among
 
 ALWAYS = ["leaderboard", "error_against_cost", "error_against_budget", "error_against_delay", "variants"]
+_OF_DOMAINS, _IN_TIME = "estimated_against_realized", {"timeline", "streams"}
 
 # Each returns None when the run holds nothing for it to show.
 STUDY_FIGURES: dict[str, Callable[[Study], Drawing | None]] = {
@@ -25,6 +26,7 @@ STUDY_FIGURES: dict[str, Callable[[Study], Drawing | None]] = {
 PROBLEM_FIGURES: dict[str, Callable[[Analysis], Drawing | None]] = {
     "leaderboard": rankings.leaderboard,
     "error_against_cost": rankings.error_against_cost,
+    _OF_DOMAINS: domains.estimated_against_realized,
     "timeline": timelines.timeline,
     "error_by_change": curves.error_by_change,
     "chunk_size": curves.chunk_size,
@@ -49,6 +51,8 @@ class ExportedFigure:
 
 def draw_figures(study: Study) -> list[ExportedFigure]:
     wanted = require_among("figure", [*ALWAYS, *study.run.manifest.get("figures", [])], FIGURES)
+    if study.scores.has_domains:
+        wanted = [_OF_DOMAINS, *(name for name in wanted if name not in _IN_TIME)]
     parts = [part for part in study.parts if part.answered]
 
     def finished(drawing: Drawing, name: str, title: str) -> ExportedFigure:

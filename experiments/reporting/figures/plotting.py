@@ -78,6 +78,8 @@ _LOOKS = {
     "cott": ("#666633", "3"),
     "classwise_atc": ("#44AA99", "4"),
     "classwise_doc": ("#AA4499", "+"),
+    "disagreement": ("#222255", "8"),
+    "agreement_on_the_line": ("#225555", "H"),
     "label_shift_em": ("#CC6677", "h"),
     "bbse": ("#663333", "X"),
     "importance_weighting_kliep": ("#117733", "2"),

@@ -76,12 +76,21 @@ def main_table(analysis: Analysis) -> TextTable:
     for metric in analysis.scores.metrics:
         rows = summary[summary["metric"] == metric]
         columns[metric_label(metric)] = column_of(rows, errors, "missing_share", "nrmse", *NMAE)
+        if analysis.scores.has_domains:
+            scale, unit = wording.unit_of(analysis.run, metric)
+            columns[f"{metric_label(metric)} MAE{unit}"] = column_of(
+                rows.assign(mae=scale * rows["mae"]), formats.error, "mae"
+            )
     columns["Coverage, %"] = {
         method: " / ".join(f"{100 * share:.0f}" for share in shares)
         for method, shares in summary.dropna(subset="coverage").groupby("method")["coverage"]
     }
     columns["Missed"] = {method: f"{count:,}" for method, count in analysis.missed.items() if count}
     notes = [wording.extent_note(analysis.scores.cases), "Errors are in standard errors; lower is better."]
+    if analysis.scores.has_domains:
+        notes[-1] = (
+            "NMAE and NRMSE are in standard errors, and MAE is the mean absolute error; lower is better."
+        )
     if analysis.scores.geometric:
         notes[-1] += " Each is the geometric mean over datasets."
     if columns["Coverage, %"]:

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterator
 
+import pandas as pd
+
+from pape.experiments.reporting.analysis.breakdowns import by_domain
 from pape.experiments.reporting.analysis.cases import metric_label
 from pape.experiments.reporting.analysis.comparisons import CHANGE
 from pape.experiments.reporting.analysis.measures import measure_datasets
@@ -69,15 +72,48 @@ def by_dataset_tables(analysis: Analysis) -> Iterator[TextTable]:
     yield _transposed_if_wide(method_table(analysis, "coverage_by_dataset", title, columns, []), "Dataset")
 
 
+def domain_tables(analysis: Analysis) -> Iterator[TextTable]:
+    """For each metric, a row for each domain."""
+    cases = by_domain(analysis.scores)
+    for metric in analysis.scores.metrics if len(cases) else []:
+        name = "by_domain" if metric == analysis.scores.metrics[0] else f"by_domain_{_in_label(metric)}"
+        yield _domain_table(analysis, name, metric, cases[cases["metric"] == metric])
+
+
+def _domain_table(analysis: Analysis, name: str, metric: str, cases: pd.DataFrame) -> TextTable:
+    scale, unit = wording.unit_of(analysis.run, metric)
+    methods = [key for key in analysis.methods if key in {*cases["key"]}]
+    has_several = cases["dataset"].nunique() > 1
+
+    def figures(own: pd.DataFrame) -> list[str]:
+        errors = (scale * own.groupby("key")["absolute_error"].mean().reindex(methods)).to_dict()
+        cells = {key: formats.error(error) for key, error in errors.items()}
+        formats.mark_best([cells[key] for key in methods if key in analysis.candidates])
+        return [formats.number(scale * own["realized"].mean()), *cells.values()]
+
+    rows = [
+        [f"{dataset}: " * has_several + domain, f"{own['size'].iloc[0]:,}", *figures(own)]
+        for (dataset, _, domain), own in cases.groupby(["dataset", "chunk", "domain"])
+    ]
+    header = ["Domain", "Rows", "Realized", *(wording.label(analysis, key) for key in methods)]
+    notes = [wording.data_note(analysis), "Each figure is the mean over the models."]
+    title = f"Absolute error of {metric_label(metric)} by domain{unit}"
+    footer = [["Mean", "", *figures(cases)]] * bool(rows)
+    return TextTable(name, title, header, rows, notes + wording.notes_on(analysis, methods), footer)
+
+
+def _in_label(name: str) -> str:
+    """LaTeX labels allow few characters, and two names must not share one."""
+    return re.sub(r"[^A-Za-z0-9_]", lambda match: f"-{ord(match[0]):x}-", name)
+
+
 def tables_of_each_dataset(analysis: Analysis) -> Iterator[TextTable]:
     measures = measure_datasets(analysis.scores).rename(columns={"key": "method"})
     errors = {"NMAE": (formats.error, "nmae"), "NRMSE": (formats.error, "nrmse")}
     notes = ["Errors are in standard errors."]
     for dataset, rows in measures.groupby("dataset"):
         columns = per_metric(analysis, rows, **errors, coverage=(formats.share, "coverage"))
-        # LaTeX labels allow few characters, and two datasets must not share one.
-        name = re.sub(r"[^A-Za-z0-9_]", lambda match: f"-{ord(match[0]):x}-", dataset)
-        yield method_table(analysis, f"dataset_{name}", f"Dataset {dataset}", columns, notes)
+        yield method_table(analysis, f"dataset_{_in_label(dataset)}", f"Dataset {dataset}", columns, notes)
 
 
 def worst_scenarios_table(analysis: Analysis) -> TextTable:

@@ -48,6 +48,7 @@ def sections(study: Study) -> Sections:
     details += study_tables.cannot_tell_tables(study)
     for part in study.parts:
         tables = [
+            *scenario_tables.domain_tables(part),
             method_tables.ablation_table(part),
             method_tables.error_table(part),
             method_tables.papers_test_table(part),

@@ -8,6 +8,7 @@ from itertools import product
 import pandas as pd
 
 from pape.experiments.label_policies import display_name
+from pape.experiments.reporting.analysis.cases import metric_label
 from pape.experiments.reporting.analysis.comparisons import CHANGE
 from pape.experiments.reporting.analysis.measures import NMAE
 from pape.experiments.reporting.analysis.policies import ALL, EITHER, FOCUS_CHANGE, UNTUNED, most_general
@@ -23,7 +24,12 @@ Entry = tuple[str, str]  # the names of a policy and of a method
 
 def overview_tables(study: Study) -> Iterator[TextTable]:
     """NMAE by problem: on all datasets, and on those not used to set constants."""
-    for group, rows in _main_groups(study):
+    metrics = "each problem's metrics"
+    if (scores := study.on_metrics_of_focus) is not study.scores:
+        metrics = (
+            f"the metrics that the method in focus covers ({', '.join(map(metric_label, scores.metrics))})"
+        )
+    for group, rows in _main_groups(study, study.overview):
         if rows["problem"].nunique() == 1 and len(study.policies) == 1 and group == ALL:
             continue  # the leaderboard says the same
         columns = {
@@ -31,7 +37,7 @@ def overview_tables(study: Study) -> Iterator[TextTable]:
             for problem, part in rows.groupby("problem", sort=False)
         }
         notes = [
-            "Mean NMAE over each problem's metrics, in standard errors. Headings count the datasets.",
+            f"Mean NMAE over {metrics}, in standard errors. Headings count the datasets.",
             "A method has a figure only where it covers every dataset and metric of the column.",
             _resampling_note(study, rows),
         ]
@@ -42,7 +48,7 @@ def policy_tables(study: Study) -> Iterator[TextTable]:
     """The intervals and alerts under each policy, over the whole run."""
     focus = study.label(study.focus) if study.focus else ""
     first_policy = display_name(study.policies[0])
-    for group, rows in _main_groups(study) if study.label_users else []:
+    for group, rows in _main_groups(study, study.by_policy) if study.label_users else []:
         rows = most_general(rows)
         columns = {
             "NMAE": _column(rows, formats.error, "nmae"),
@@ -68,7 +74,7 @@ def policy_tables(study: Study) -> Iterator[TextTable]:
 
 
 def cannot_tell_tables(study: Study) -> Iterator[TextTable]:
-    for group, rows in _main_groups(study):
+    for group, rows in _main_groups(study, study.by_policy):
         rows = most_general(rows)
         rows = rows[rows["cannot_tell_share"].groupby(rows["method"]).transform("max") > 0]
         rows = rows.assign(ratio=rows["nmae_cannot_tell"] / rows["nmae_can_tell"].replace(0, math.nan))
@@ -131,15 +137,14 @@ def variant_notes(study: Study) -> list[str]:
     columns = [study.columns(policy) for policy in study.policies]
     keys = [each.get(method) for each in columns for method in study.variants["method"]]
     offered = study.scores.on_metrics_of(keys)
-    notes = [wording.mean_note(offered), wording.resampling_note(offered)]
+    notes = [wording.mean_note(offered), wording.resampling_note(offered), *wording.selection_notes(study)]
     if study.view.select_on:
         return [*notes, "The other tables hold only the selected variant."]
     return [*notes, "None was selected on other data."]
 
 
-def _main_groups(study: Study) -> list[tuple[str, pd.DataFrame]]:
+def _main_groups(study: Study, rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     """A label-free method is the same under every policy, so it gets one row."""
-    rows = study.by_policy
     free = ~rows["method"].isin(study.label_users)
     rows = rows.assign(labels=rows["labels"].mask(free, display_name(NO_LABELS)))
     rows = pd.concat([rows[free], rows[~free]]).drop_duplicates(["problem", "group", "labels", "method"])
@@ -153,9 +158,10 @@ def _column(rows: pd.DataFrame, format_: Format, *statistics: str) -> dict[Entry
 
 
 def _resampling_note(study: Study, rows: pd.DataFrame) -> str:
-    blocks = f", or over blocks of chunks where there are fewer than {fewest_units(study.scores.geometric)}"
-    blocks *= "blocks" in {*rows["resampled"]}
-    return f"95% intervals from a paired bootstrap over independent tables{blocks}."
+    kinds = {"domains": "domains", "blocks": "blocks of chunks"}
+    finer = " or ".join(name for kind, name in kinds.items() if kind in {*rows["resampled"]})
+    finer = finer and f", or over {finer} where there are fewer than {fewest_units(study.scores.geometric)}"
+    return f"95% intervals from a paired bootstrap over independent tables{finer}."
 
 
 def _entry_table(

@@ -87,6 +87,11 @@ def mean_note(scores: Scores) -> str:
     return f"Mean NMAE is over {over}{geometric}."
 
 
+def unit_of(run: Run, metric: str) -> tuple[int, str]:
+    """The factor and the end of a heading. A share is given in percentage points."""
+    return (100, ", points") if run.range_of(metric) in [(0, 1), (-1, 1)] else (1, "")
+
+
 def interval_name(run: Run) -> str:
     return f"{100 * run.confidence:g}% interval"
 
@@ -98,6 +103,9 @@ def extent_note(cases: pd.DataFrame) -> str:
     repeats = f", repeated with {seeds} seeds" if (seeds := cases["seed"].nunique()) > 1 else ""
     chunks = counted(len(cases.drop_duplicates([*SCENARIO, "chunk"])), "scored chunk")
     distinct = len(cases.drop_duplicates(["dataset", "chunk"]))
+    if (cases["domain"] != "").all():
+        domains = counted(len(cases.drop_duplicates(["dataset", "domain"])), "domain")
+        return f"{scenarios} of {counted(cases['dataset'].nunique(), 'dataset')}{repeats}; {domains}, each one chunk."
     pooled = f" of {sizes} sizes" if (sizes := cases.groupby("dataset")["size"].nunique().max()) > 1 else ""
     datasets = counted(cases["dataset"].nunique(), "dataset")
     return f"{scenarios} of {datasets}{repeats}; {chunks} ({distinct:,} distinct){pooled}."
@@ -116,6 +124,8 @@ def resampling_note(scores: Scores) -> str:
         tables = f"independent tables, from which the {datasets} datasets come"
         what = "whole datasets" if units == datasets else tables
         return f"95% intervals from a paired bootstrap over {units} {what}."
+    if scores.bootstrap.kind == "domains":
+        return f"95% intervals from a paired bootstrap over {units} domains: they speak for this source data only."
     return (
         f"95% intervals from a paired bootstrap over {units} blocks of consecutive chunks, as there are "
         f"fewer than {fewest_units(scores.geometric)} independent datasets: "
@@ -148,8 +158,22 @@ def verdicts(study: Study) -> list[str]:
         )
     if len(study.variants) and not study.view.select_on:
         sentences.append(_UNSELECTED_NOTE)
+    sentences += selection_notes(study)
     sentences.append(f"Significant: p < {SIGNIFICANT} after Holm's correction.")
     return [*sentences, *(_policy_verdict(study, policy) for policy in study.policies[1:])]
+
+
+def selection_notes(study: Study) -> list[str]:
+    """The labels with which variants were compared, and whether that told them apart."""
+    notes = []
+    for _, family in study.variants.groupby("family", sort=False):
+        entry = study.run.manifest["methods"][family["method"].iloc[0]]
+        name = entry.get("family_label") or family["family"].iloc[0]
+        if labels := family["labels"].iloc[0]:
+            notes.append(f"The variants of {name} are compared with these labels: {labels}. See --labels.")
+        if family["nmae_selecting" if study.view.select_on else "nmae"].nunique() == 1:
+            notes.append(f"The variants of {name} all tie, so the first stands for them.")
+    return notes
 
 
 def _policy_verdict(study: Study, policy: LabelPolicy) -> str:

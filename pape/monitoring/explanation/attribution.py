@@ -1,6 +1,6 @@
 """Splitting each metric's change among features, among segments, and between inputs and labels."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ from pape.monitoring.explanation.binning import Binned, cut_column, cut_segments
 from pape.monitoring.explanation.influence import Mixture, RowTerms, label_effects
 from pape.monitoring.explanation.oaxaca_blinder import contributions
 from pape.monitoring.explanation.result import BLANK_ROW, Explanation, Record
+from pape.monitoring.explanation.unstructured import cut_embedding, cut_text
 from pape.problems.problem import Problem
 from pape.uncertainty.predictive import MomentMixture
 
@@ -41,14 +42,16 @@ def explain(
     expected: Floats,
     posterior: Floats | None = None,
     features: Sequence[str],
+    text: Collection[str] = (),
+    embeddings: Collection[str] = (),
     segments: Sequence[str] | None = None,
     name: str = "the period",
     bounds: Mapping[str, tuple[float, float]] | None = None,
 ) -> Explanation:
     """`expected` are the period's label-free terms, and `posterior` those that a tracker made of the labels.
 
-    `segments` are any columns; by default, each metric's leading feature. `bounds` are the tracker's, on the
-    part that only labels reveal.
+    `text` and `embeddings` are among the `features`. `segments` are any columns; by default, each metric's
+    leading feature. `bounds` are the tracker's, on the part that only labels reveal.
     """
     if not len(period.rows):
         raise InputError(f"There are no rows in {name} to explain.")
@@ -59,8 +62,10 @@ def explain(
     after = _subsample(size)
     old = reference.columns.iloc[before]
     new = period.columns.iloc[after]
-    by_feature = {feature: cut_column(feature, old[feature], new[feature], 16, 40) for feature in features}
-    asked = [cut_segments(column, old, new, features) for column in segments or []]
+    cutters = dict.fromkeys(text, cut_text) | dict.fromkeys(embeddings, cut_embedding)
+    binned = {key: cut(key, old[key], new[key]) for key, cut in cutters.items()}
+    by_feature = {key: binned.get(key) or cut_column(key, old[key], new[key], 16, 40) for key in features}
+    asked = [cut_segments(column, old, new, features, binned) for column in segments or []]
     mixture = Mixture(past.take(before), present.take(after))
 
     ends = {metric: (past.value(metric, size), present.value(metric)) for metric in metrics}
@@ -94,7 +99,7 @@ def explain(
         yield {"kind": "labels", "contribution": shift, "lower": lower, "upper": upper, "description": basis}
 
         sampled = by_row[after] + (by_row.sum() - by_row[after].sum()) / len(after)
-        for column in asked or [cut_segments(part["name"], old, new, features) for part in found[:1]]:
+        for column in asked or [cut_segments(part["name"], old, new, features, binned) for part in found[:1]]:
             yield from _ranked(_segments(column, *effects[metric], sampled), change)
 
     rows = [BLANK_ROW | {"metric": metric.name} | part for metric in metrics for part in parts(metric)]

@@ -1,6 +1,6 @@
 """A column of the reference and the period, cut into the same bins, and its shift in plain words."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,6 +30,8 @@ class Binned:
     labels: list[str]
     numbers: Floats | None = None
     is_time: bool = False
+    summary: str = ""
+    """The shift in words, where no one bin tells it."""
 
     @property
     def ordered(self) -> int:
@@ -46,6 +48,8 @@ class Binned:
 
     def describe_shift(self, place: int) -> str:
         """Such as "median lead_time 87 → 18". `place` is the bin that mattered most."""
+        if self.summary:
+            return self.summary
         if self.numbers is not None:
             before, after = self.shares
             if abs(after[-1] - before[-1]) > np.abs(after - before).sum() / 4 or 1 in (before[-1], after[-1]):
@@ -94,10 +98,19 @@ def cut_column(name: str, reference: pd.Series | None, period: pd.Series, ranges
     return Binned(name, split, kept.get_indexer(words) % (len(kept) + 1), [*kept, OTHERS])
 
 
-def cut_segments(name: str, reference: pd.DataFrame, period: pd.DataFrame, features: Sequence[str]) -> Binned:
+def cut_segments(
+    name: str,
+    reference: pd.DataFrame,
+    period: pd.DataFrame,
+    features: Sequence[str],
+    binned: Mapping[str, Binned],
+) -> Binned:
+    """`binned` are the columns that have only one way to be cut."""
     known = {fold(column): column for column in period} | {column: column for column in period}
     if (column := known.get(name, known.get(fold(name)))) is None:
         raise InputError(f"There is no column {name!r} to segment by. {suggestion(name, list(period))}")
+    if column in binned:
+        return binned[column]
     old = reference[column] if column in reference and reference[column].notna().any() else None
     new = period[column]
     many = new.nunique() > _FEW_VALUES

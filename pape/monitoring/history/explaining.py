@@ -14,6 +14,7 @@ from pape.monitoring.history.encoding import EXTRA
 from pape.monitoring.history.store import REFERENCE, Store, StoredChunk
 from pape.monitoring.output.chunk_names import span_of_periods
 from pape.monitoring.reference import FittedReference
+from pape.tables.lists import unpack_embeddings
 from pape.tables.schema import Schema
 
 
@@ -52,6 +53,8 @@ def explain_chunks(
         expected=np.concatenate(expected),
         posterior=np.concatenate([widened(terms, width) for terms in informed]) if informed else None,
         features=_inputs(schema, reference),
+        text=schema.roles.text,
+        embeddings=schema.embeddings,
         segments=segments,
         name=_name(list(dict.fromkeys(chunk.name for chunk in chunks))),
         bounds=bounds,
@@ -69,7 +72,8 @@ def _sample(schema: Schema, rows: pd.DataFrame) -> Cohort:
     dates = {name: pd.to_datetime(columns[name], unit="s") for name in schema.dates}
     if "time" in rows and roles.timestamp:
         dates[roles.timestamp] = rows["time"]
-    columns = columns.assign(**dates)
+    embeddings = {name: unpack_embeddings(columns[name]) for name in schema.embeddings}
+    columns = columns.assign(**dates, **embeddings)
     return Cohort(
         columns, schema.problem.rows(schema.scores(rows), schema.predictions(rows)), schema.labels(rows)
     )
@@ -78,7 +82,11 @@ def _sample(schema: Schema, rows: pd.DataFrame) -> Cohort:
 def _inputs(schema: Schema, reference: Cohort) -> list[str]:
     """A column of the model's own predictions would take the blame for whatever moved them."""
     predicted, columns = pd.factorize(reference.rows.predictions)[0], reference.columns
-    inputs = [name for name in schema.features if (pd.factorize(columns[name])[0] != predicted).any()]
+    inputs = [
+        name
+        for name in schema.features
+        if name in schema.embeddings or (pd.factorize(columns[name])[0] != predicted).any()
+    ]
     return inputs if inputs and schema.problem.classes else list(schema.features)
 
 

@@ -212,3 +212,49 @@ def test_a_failure_is_kept_until_another_run_makes_it_good():
 def test_runs_that_are_not_comparable_are_refused(other, message):
     with pytest.raises(InputError, match=message):
         merged(made_up_run(FIELD), other())
+
+
+def test_common_drops_a_scenario_that_one_run_lacks_though_both_have_every_method():
+    run = merged(made_up_run(FIELD, FIVE), made_up_run(FIELD, FIVE[:3]), common=True)
+    assert set(run.estimates["dataset"]) == set(FIVE[:3])
+    assert "leaves out 4" in run.manifest["merge_notes"][0]
+
+    def part(noise, datasets):
+        whole = made_up_run(noise, FIVE)
+        tables = {name: getattr(whole, name) for name in COLUMNS}
+        return dataclasses.replace(
+            whole, **{name: t[t["dataset"].isin(datasets)] for name, t in tables.items()}
+        )
+
+    shards = [part(FIELD, FIVE[:2]), part(FIELD, FIVE[2:])]
+    assert set(merged(*shards, part(NEWCOMER, FIVE[1:]), common=True).estimates["dataset"]) == set(FIVE[1:])
+    with pytest.raises(InputError, match="no scenario in common"):
+        merged(*shards, common=True)
+
+
+def test_variants_that_use_labels_are_selected_with_labels_and_a_tie_is_told():
+    def with_gain(gain):
+        run = made_up_streams(budgets=[10], delays=[])
+        rows = run.estimates
+        helped = (rows["method"] == "tracker") & (rows["budget"] > 0)
+        rows.loc[helped, "estimate"] = rows["realized"] + (rows["estimate"] - rows["realized"]) / gain
+        run.manifest["methods"]["tracker"]["settings"] = {"gain": gain}
+        return run
+
+    run = merged(with_gain(1), with_gain(2))
+    study = Study(run, select_on=["tuned"])
+    assert study.variants.query("selected")["method"].tolist() == ["tracker[gain=2]"]
+    assert "these labels: 10 random" in " ".join(wording.verdicts(study))
+    assert "all tie" in " ".join(wording.verdicts(Study(run, select_on=["tuned"], labels=["none"])))
+
+
+@pytest.mark.parametrize("focus", ["mine", None])
+def test_a_focus_that_covers_only_accuracy_is_in_the_first_table(focus):
+    run = made_up_streams(budgets=[10], delays=[])
+    own = run.estimates.query("method == 'cbpe' and metric == 'accuracy'").assign(method="mine")
+    run.estimates = pd.concat([run.estimates, own], ignore_index=True)
+    run.manifest["methods"]["mine"] = {"label": "mine", "origin": "user"}
+    (first, table), *_ = markdown_tables(run, focus=focus).items()
+    cells = {line.split(" | ")[0]: line.split(" | ")[2:] for line in table.splitlines()}
+    assert first == "overview" and "Regression" in table
+    assert cells["| mine"][:2] == cells["| cbpe"][:2] != ["", ""]

@@ -119,3 +119,40 @@ def test_the_results_never_overwrite_an_input(folder, small, capsys):
     assert main([*small, "table.path=summary.csv", "output_dir=."]) == 2
     assert "overwrite" in capsys.readouterr().err
     assert (folder / "summary.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("typed", "same_as"),
+    [
+        ("hydra.run.dir=out", "output_dir=out"),
+        ("hydra.launcher.n_jobs=3", "n_jobs=3"),
+        ("+seed=3", "seed=3"),
+        ("++table.text=body", "table.text=[body]"),
+        ("+experiment=digits", "experiment=digits"),
+        ("~confidence", "confidence=null"),
+        ("~figures", "figures=[]"),
+        ("~dask.address", "seed=0"),
+    ],
+)
+def test_hydras_spellings_work(typed, same_as):
+    assert config.load([typed]) == config.load([same_as])
+
+
+@pytest.mark.parametrize(
+    ("typed", "ours"),
+    [
+        ("hydra/launcher=joblib", "n_jobs"),
+        ("hydra/launcher=submitit_slurm", "dask.slurm"),
+        ("hydra.run.dir=out/${now:%H}", "output_dir"),
+        ("hydra.job.chdir=true", "output_dir"),
+        ("+power=2", "method.NAME.SETTING"),
+        ("~seed", "seed=VALUE"),
+        ("~experiment", "experiment=VALUE"),
+        ("--config-dir=conf", "--config FILE"),
+        ("-cn=mine", "--config FILE"),
+    ],
+)
+def test_hydras_other_habits_get_our_equivalent_in_one_short_line(typed, ours, folder, capsys):
+    assert main(["--multirun", typed]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert ours in line and len(line) < 140

@@ -1,0 +1,1 @@
+"""Users' columns as a matrix of numbers. Nothing after this folder knows of text or embeddings."""

@@ -1,0 +1,237 @@
+"""Turn users' tables into a checked matrix, with categories matched by value."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+from pape.base.arrays import Bools, Floats
+from pape.base.names import did_you_mean, level, quoted, truncated
+from pape.base.notices import Notice
+from pape.errors import InputError
+from pape.features.embeddings import EmbeddingCoder
+from pape.features.text import TextCoder
+from pape.tables.frames import from_arrow, plain_frame
+from pape.tables.lists import embedding_width
+from pape.tables.times import holds_dates, parse_seconds
+from pape.tables.values import NUMBER_TYPES, distinct_values, parse_numbers
+
+_LARGEST = 1e30  # infinities become this, which every model accepts
+_MAX_LOOKUP_SIZE = 256
+
+
+def has_columns(table: Any) -> bool:
+    return table is not None and tuple(getattr(table, "shape", ()))[1:] != (0,)
+
+
+def features_of_scores(scores: Floats) -> pd.DataFrame:
+    """What stands in for the features where there are none. Several classes are summed up by the leading one."""
+    if scores.ndim == 1:
+        return pd.DataFrame({"score": scores})
+    return pd.DataFrame({"score": scores.max(axis=1), "leading class": pd.Categorical(scores.argmax(axis=1))})
+
+
+def _as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
+    """The table in pandas, and whether its columns came with names."""
+    if not has_columns(table):
+        raise InputError("X has no features, but the reference had. Pass them, or fit without them.")
+    if sparse.issparse(table):
+        raise InputError(
+            "X is a sparse matrix. Pass the columns from before one-hot encoding, or X.toarray()."
+        )
+    if not isinstance(table, pd.DataFrame | pd.Series) and hasattr(table, "__arrow_c_stream__"):
+        table = from_arrow(pa.table(table))
+    try:
+        frame = pd.DataFrame(table)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"X must be a table in memory with a row for each score, not this {type(table).__name__}: {error}"
+        ) from error
+    if frame.shape[1] == 0:
+        raise InputError("X is empty. Pass the features, or None if there are none.")
+    named = isinstance(table, pd.DataFrame) or not isinstance(frame.columns, pd.RangeIndex)
+    names = frame.columns.map(str)
+    if names.has_duplicates:
+        raise InputError(f"X has more than one column named {names[names.duplicated()][0]!r}. Rename one.")
+    return plain_frame(frame).set_axis(names, axis=1).reset_index(drop=True), named
+
+
+def _listed(setting: str, columns: Any, names: Sequence[str]) -> set[str]:
+    listed = [] if columns is None else [columns] if isinstance(columns, str | int) else columns
+    return {_column_name(setting, column, names) for column in listed}
+
+
+def _column_name(setting: str, column: str | int, names: Sequence[str]) -> str:
+    if str(column) in names:
+        return str(column)
+    if type(column) is int and 0 <= column < len(names):
+        return names[column]
+    advice = did_you_mean(str(column), names)
+    raise InputError(f"{setting} lists {column!r}, which is not a column of X. {advice}".strip())
+
+
+def _kind(column: pd.Series) -> str:
+    inferred = pd.api.types.infer_dtype(column, skipna=True)
+    if column.isna().all():
+        return "category"
+    if inferred in NUMBER_TYPES or inferred.startswith("timedelta"):
+        return "number"
+    return "time" if inferred != "categorical" and holds_dates(column, only_iso=True) else "category"
+
+
+def _levels(column: pd.Series) -> tuple[np.ndarray, list[str | None]]:
+    """Each row's index into the levels. None, for a missing value, is a level like any other."""
+    codes, distinct = distinct_values(column)
+    return codes, [level(value) or None for value in distinct] + [None] * bool((codes < 0).any())
+
+
+def _sorted_levels(levels: set[str | None]) -> list[str | None]:
+    return sorted(levels, key=lambda text: (-1, "") if text is None else (len(text), text))
+
+
+def _numbers(column: pd.Series, kind: str) -> Floats:
+    numbers, lost = parse_seconds(column) if kind == "time" else parse_numbers(column, ".")
+    if lost.any():
+        raise InputError(
+            f"Feature {column.name!r} holds a {kind} in the reference, but "
+            f"{truncated(column.iloc[lost.argmax()])!r} at row {lost.argmax()} (counting from 0). "
+            "Correct it, or list the feature as categorical."
+        )
+    return np.clip(numbers, -_LARGEST, _LARGEST)
+
+
+def _float32_lookup(numbers: Floats) -> dict[float, float]:
+    """The values of a column that has only a few fractions, keyed by their float32 rounding."""
+    distinct = pd.unique(numbers[~np.isnan(numbers)])
+    if len(distinct) > _MAX_LOOKUP_SIZE or (distinct == distinct.round()).all():
+        return {}
+    lookup = dict(zip(distinct.astype(np.float32).tolist(), distinct.tolist(), strict=True))
+    return lookup if len(lookup) == len(distinct) else {}
+
+
+def _restore_precision(numbers: Floats, lookup: dict[float, float]) -> Floats:
+    """A value stored with other precision, as 0.1 is in float32, is still the reference's value."""
+    if not lookup:
+        return numbers
+    known = pd.Series(numbers.astype(np.float32), dtype=float).map(lookup).to_numpy()
+    return np.where(np.isnan(known), numbers, known)
+
+
+class NumberCoder:
+    """Of a number, or of a time, which becomes seconds."""
+
+    width = 1
+
+    def __init__(self, reference: pd.Series, kind: str) -> None:
+        self.kind = kind
+        self._lookup = _float32_lookup(_numbers(reference, kind)) if kind == "number" else {}
+
+    def encode(self, column: pd.Series) -> Floats:
+        return _restore_precision(_numbers(column, self.kind), self._lookup)[:, None]
+
+
+class CategoryCoder:
+    """Levels that the reference lacks get codes above all of its own."""
+
+    kind = "category"
+    width = 1
+
+    def __init__(self, reference: pd.Series) -> None:
+        self.levels = {text: code for code, text in enumerate(_sorted_levels(set(_levels(reference)[1])))}
+
+    def encode(self, column: pd.Series) -> Floats:
+        codes, levels = _levels(column)
+        unseen = _sorted_levels({text for text in levels if text not in self.levels})
+        extra = {text: len(self.levels) + offset for offset, text in enumerate(unseen)}
+        return np.array([self.levels.get(text, extra.get(text)) for text in levels], dtype=float)[codes, None]
+
+
+Coder = NumberCoder | CategoryCoder | TextCoder | EmbeddingCoder
+Columns = Sequence[str | int] | None
+
+
+@dataclass(frozen=True)
+class FeatureCoding:
+    """A coder for each of the reference's columns. Text and embeddings each give the matrix several."""
+
+    coders: dict[str, Coder]
+    named: bool
+
+    @classmethod
+    def learn(cls, table: Any, categorical: Columns = None, text: Columns = None) -> "FeatureCoding":
+        frame, named = _as_frame(table)
+        categories = _listed("categorical", categorical, list(frame.columns))
+        texts = _listed("text", text, list(frame.columns))
+        if both := sorted(categories & texts):
+            raise InputError(f"{quoted(both)} cannot be both categorical and text. List it once.")
+
+        def coder(column: pd.Series) -> Coder:
+            if column.name in texts:
+                return TextCoder(column)
+            if column.name in categories:
+                return CategoryCoder(column)
+            if dimensions := embedding_width(column):
+                return EmbeddingCoder(column, dimensions)
+            return (
+                CategoryCoder(column) if (kind := _kind(column)) == "category" else NumberCoder(column, kind)
+            )
+
+        return cls({name: coder(frame[name]) for name in frame.columns}, named)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """For each column of the matrix, the user's column that it comes from."""
+        return tuple(name for name, coder in self.coders.items() for _ in range(coder.width))
+
+    @property
+    def kinds(self) -> list[str]:
+        return [self.coders[name].kind for name in self.names]
+
+    @property
+    def levels(self) -> list[dict[str | None, int]]:
+        coders = (self.coders[name] for name in self.names)
+        return [coder.levels if isinstance(coder, CategoryCoder) else {} for coder in coders]
+
+    @property
+    def categorical(self) -> Bools:
+        return np.array([kind == "category" for kind in self.kinds])
+
+    def encode(self, table: Any) -> Floats:
+        """A column-major matrix."""
+        frame = self._aligned(table)
+        matrix = np.empty((len(frame), len(self.names)), order="F")
+        start = 0
+        for name, coder in self.coders.items():
+            matrix[:, start : start + coder.width] = coder.encode(frame[name])
+            start += coder.width
+        return matrix
+
+    def notices(self, table: Any) -> list[Notice]:
+        """What has changed that the matrix cannot put into words."""
+        texts = {name: coder for name, coder in self.coders.items() if isinstance(coder, TextCoder)}
+        return [
+            notice for name, coder in texts.items() for notice in coder.notices(self._aligned(table)[name])
+        ]
+
+    def _aligned(self, table: Any) -> pd.DataFrame:
+        frame, named = _as_frame(table)
+        if not (named and self.named):
+            if frame.shape[1] != len(self.coders):
+                raise InputError(
+                    f"X has {frame.shape[1]} columns but the reference had {len(self.coders)}. "
+                    "Pass the same features in the same order, or name the columns in both."
+                )
+            return frame.set_axis(list(self.coders), axis=1)
+        missing = [name for name in self.coders if name not in frame.columns]
+        if missing:
+            others = [name for name in frame.columns if name not in self.coders]
+            raise InputError(
+                f"X lacks the features {quoted(missing)}, which the reference has. "
+                f"Add them, or fit without them. {did_you_mean(missing[0], others)}".strip()
+            )
+        return frame
