@@ -59,7 +59,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         for file, rows in {"reference": reference, "production": pd.concat(chunks)}.items():
             rows[["embedding", "score", "label"]].to_parquet(Path(name, f"{file}.parquet"), index=False)
-        command = "-m pape estimate reference.parquet production.parquet --label label --score score --features embedding"
+        command = "-m pape estimate reference.parquet production.parquet --label label --score score"
+        command += " --features embedding"
         print(f"{'pape estimate':<28}", measure(sys.executable, *command.split(), folder=Path(name)))
     print("Target: 1,500 MB.")
 

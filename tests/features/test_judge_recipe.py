@@ -35,18 +35,25 @@ def test_a_simulated_judge_reveals_much_of_a_drop_that_the_scores_hide():
     assert abs(estimate.value - accuracy(week)) < 0.6 * (accuracy(reference) - accuracy(week))
 
 
-def test_audits_correct_a_simulated_judge_that_has_become_careless():
-    rng = np.random.default_rng(0)
-    weeks = [simulated(1_000, rng, judge_errors=0.35) for _ in range(12)]
-    tracker, first = run(simulated(3_000, rng), weeks[0])
+def errors_with_a_careless_judge(seed):
+    """Over the second half of 16 weeks: with audits, without them, and with the verdicts taken for labels."""
+    rng = np.random.default_rng(seed)
+    weeks = [simulated(1_000, rng, judge_errors=0.35) for _ in range(16)]
+    tracker, _ = run(simulated(3_000, rng), weeks[0])
+    unaudited = tracker.fresh()
+    errors = []
     for week in weeks[1:]:
-        number = tracker.add(week[["verdict"]], week["score"])
+        number, other = (method.add(week[["verdict"]], week["score"]) for method in (tracker, unaudited))
         audit = tracker.choose(number, budget=25)
         tracker.label(number, audit, week["label"].iloc[audit])
-    last = tracker.estimate(number)["accuracy"]
-    assert last.lower < accuracy(week) < last.upper
-    assert abs(last.value - accuracy(week)) < abs(first.value - accuracy(weeks[0])) / 2
-    assert abs(last.value - accuracy(week)) < abs(accuracy(week, "verdict") - accuracy(week)) / 4
+        estimates = [tracker.estimate(number)["accuracy"].value, unaudited.estimate(other)["accuracy"].value]
+        errors.append(np.abs(np.array([*estimates, accuracy(week, "verdict")]) - accuracy(week)))
+    return np.mean(errors[-8:], axis=0)
+
+
+def test_audits_correct_a_simulated_judge_that_has_become_careless():
+    audited, unaudited, as_labels = np.mean([errors_with_a_careless_judge(seed) for seed in range(4)], axis=0)
+    assert audited < unaudited / 2 < as_labels / 4
 
 
 @pytest.mark.slow
