@@ -197,7 +197,9 @@ def stream_scenarios() -> Iterator[Scenario]:
         rng = np.random.default_rng(0)
         dataset = Stream(key, in_time_order, seed=0).build()
         scores = (
-            ModelSpec("lightgbm", MODEL_KINDS["lightgbm"].family, {}).train(dataset).scores(dataset.features)
+            ModelSpec("lightgbm", MODEL_KINDS["lightgbm"].family, {})
+            .train(dataset)
+            .scores(dataset, dataset.outcomes.index)
         )
         rows = Labelled(dataset.features, dataset.labels, scores)
         consecutive = [rows.take(chunk) for chunk in dataset.chunks["rows"].iloc[dataset.scored]]

@@ -38,7 +38,7 @@ VARIANTS = {
 @cache
 def scored(*overrides: str) -> tuple[Dataset, np.ndarray]:
     data = list_designs(config.load(overrides))[0].build()
-    scores = MonitoredModel(lightgbm.family, {}, data, used_once=True).scores(data.features)
+    scores = MonitoredModel(lightgbm.family, {}, data, used_once=True).scores(data, data.outcomes.index)
     return data, scores[:, 1] if scores.shape[1] == 2 else scores
 
 

@@ -77,7 +77,7 @@ def prepared(tracker: Tracker, X: pd.DataFrame, y: np.ndarray, scores: np.ndarra
 @cache
 def stream(key: str, in_time_order: bool) -> Case:
     data = Stream(key, in_time_order, seed=0).build()
-    scores = MonitoredModel(lightgbm.family, {}, data, used_once=True).scores(data.features)
+    scores = MonitoredModel(lightgbm.family, {}, data, used_once=True).scores(data, data.outcomes.index)
 
     def part(rows: np.ndarray) -> tuple:
         return data.features_at(rows), data.labels[rows], scores[rows]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
 import pandas as pd
@@ -24,6 +24,9 @@ NAMES = {
     "pape": "PAPE",
     "doubly_robust": "`DoublyRobust`",
     "tracker": "`Tracker`",
+    "doubly_robust_no_features": "`DoublyRobust`, scores alone",
+    "tracker_no_features": "`Tracker`, scores alone",
+    "atc": "ATC",
     "labels_alone": "Those labels alone",
     "ppi": "PPI++",
     "active_inference": "Active inference",
@@ -263,11 +266,9 @@ def nowcasts(name: str, methods: list[str], dataset: str = "", group: str = "all
     """For each age of a chunk: the errors of the methods and of the tracker, and the tracker's coverage."""
     for labels, age in AGES.items():
         if dataset:
-            rows = (
-                study(name)
-                .by_dataset.query("dataset == @dataset and labels in [@labels, 'none']")
-                .set_index("method")
-            )
+            rows = study(name).by_dataset
+            rows = rows[(rows["dataset"] == dataset) & rows["labels"].isin([labels, "none"])]
+            rows = rows.groupby("method")[["nmae", "coverage"]].mean()
         else:
             rows = pd.DataFrame(
                 {key: found(name, key, labels, group=group) for key in [*methods, "tracker"]}
@@ -301,7 +302,8 @@ def hotels() -> Table:
 
 @table
 def simulated_delays() -> Table:
-    groups = {"All 10": "all", "The 5 not used to set constants": "untuned"}
+    apart = found("delays", "tracker", "natural", group="untuned").datasets
+    groups = {"All 10": "all", f"The {apart} not used to set constants": "untuned"}
     parts = {title: nowcasts("delays", WAITING_AND_PEERS, group=group) for title, group in groups.items()}
     return nowcast_table(WAITING_AND_PEERS, parts)
 
@@ -331,6 +333,40 @@ def delays_without_drift() -> Table:
             f"{ours.nmae:.2f}",
             *(percent(ours[share], 1) for share in shares),
         ]
+
+
+TEXT_ENTRIES = [
+    *(("none", key) for key in ("test_set", "cbpe", "atc", "importance_weighting", "pape")),
+    *(("none", key) for key in ("doubly_robust_no_features", "doubly_robust", "tracker")),
+    *(("25 random", key) for key in ("pooled_residuals_late", "tracker_no_features", "tracker")),
+]
+
+
+@table
+def text() -> Table:
+    yield [
+        "Labels",
+        "Method",
+        "NMAE",
+        "Against CBPE",
+        "`gutenberg_titles` alone",
+        "Coverage",
+        "On the worst stream",
+    ]
+    cbpe = found("text", "cbpe").nmae
+    for labels, method in TEXT_ENTRIES:
+        row, apart = (found("text", method, labels, group=group) for group in ("all", "untuned"))
+        errors = [f"{row.nmae:.2f}", f"{row.nmae / cbpe - 1:+.0%}", f"{apart.nmae:.2f}"]
+        yield [labels, NAMES[method], *errors, percent(row.coverage), percent(row.lowest_coverage)]
+
+
+@table
+def domains() -> Table:
+    runs = {name: study(name).parts[0].summary.set_index("method") for name in ("digits", "gas_sensors")}
+    yield ["Method", *(heading for name in runs for heading in (f"`{name}`, points", "Coverage"))]
+    for method in runs["digits"].index:
+        cells = ([f"{100 * rows.mae[method]:.1f}", percent(rows.coverage[method])] for rows in runs.values())
+        yield [NAMES.get(method) or load("digits").label(method), *chain(*cells)]
 
 
 CENSUS_METHODS = ["test_set", "cbpe", "pape", "doubly_robust"]

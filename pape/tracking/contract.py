@@ -12,12 +12,14 @@ from scipy.special import softmax
 from pape.errors import InputError
 from pape.estimators.adapter import Adapter, MethodTraits
 from pape.estimators.base import PROBLEMS
+from pape.estimators.timing import Timing
 from pape.problems.detection import coded_problem
 from pape.problems.problem import Problem
 from pape.tracking.replay import NO_LABELS, Chunk, LabelPolicy, replay
 
-_REFERENCE_ROWS, _CHUNK_ROWS, _CLASSES = 1200, 300, 3
+_REFERENCE_ROWS, _CHUNK_ROWS, _CLASSES, _RIVALS = 1200, 300, 3, 5
 _AUDIT = LabelPolicy(budget=60, delay=1, choice="method")
+_NATURAL = LabelPolicy(age=0)
 
 
 class _Model:
@@ -36,6 +38,12 @@ class _Model:
         if not len(self.classes_):
             return self.predict(X)
         return self.predict_proba(X)[:, 1] if len(self.classes_) == 2 else self.predict_proba(X)
+
+    def rivals(self, X: pd.DataFrame) -> dict[str, np.ndarray]:
+        """Other models' scores."""
+        return {
+            f"model {k}": self.scores(X.assign(a=X["a"] + 0.2 * k * X["b"])) for k in range(1, _RIVALS + 1)
+        }
 
 
 class _Sample(NamedTuple):
@@ -56,6 +64,12 @@ class _Sample(NamedTuple):
         else:
             y = 20 + signal + rng.normal(size=n)
         return cls(X, y, model.scores(X), model.predict(X), rng.uniform(0.5, 1.5, _REFERENCE_ROWS))
+
+    def timing(self, start: float) -> Timing:
+        """The rows fill one unit of time, and their labels take up to a tenth of it."""
+        places = np.arange(len(self.y))
+        time = start + places / len(places)
+        return Timing(time, None, time + places % 11 / 100)
 
 
 def _require(holds: bool, fault: str) -> None:
@@ -127,7 +141,9 @@ class _Check:
 
     def _fit(self, method: Adapter, reference: _Sample) -> Adapter:
         def fit(s: _Sample) -> None:
-            method.fit(s.X, s.y, s.scores, predictions=s.predictions, model=self._model)
+            times = s.timing(start=-1)._asdict() if self._traits.needs.label_times else {}
+            optional = {"model": self._model, "other_scores": self._model.rivals(s.X)} | times
+            method.fit(s.X, s.y, s.scores, predictions=s.predictions, **optional)
 
         _on_copies("fit", fit, reference)
         return method
@@ -135,13 +151,25 @@ class _Check:
     def _estimate(self, method: Adapter, series: list[_Sample], with_weights: bool = True) -> pd.DataFrame:
         """Of the last chunk. Every estimate is checked."""
         shares = with_weights or not method.has_own_density_ratio
+        is_timed = self._traits.needs.label_times
+
+        def offered(s: _Sample) -> dict[str, Any]:
+            return {"other_scores": self._model.rivals(s.X)} | ({"weights": s.weights} if shares else {})
 
         def estimate(*samples: _Sample) -> list[Any]:
             chunks = [
-                Chunk(s.X, s.scores, s.predictions, s.y, {"weights": s.weights} if shares else {})
-                for s in samples
+                Chunk(
+                    s.X,
+                    s.scores,
+                    s.predictions,
+                    s.y,
+                    offered(s),
+                    timing=s.timing(place) if is_timed else None,
+                )
+                for place, s in enumerate(samples)
             ]
-            return [make() for _, make in replay(method, chunks, _AUDIT if self._is_stateful else NO_LABELS)]
+            policy = _NATURAL if is_timed else _AUDIT if self._is_stateful else NO_LABELS
+            return [make() for _, make in replay(method, chunks, policy)]
 
         for result in _on_copies("estimate", estimate, *series):
             estimates = pd.DataFrame({name: [e.value, e.lower, e.upper] for name, e in result.items()})

@@ -40,7 +40,7 @@ class DriftPrior:
         calm history cannot hide a new drift. This is fixed share (Herbster and Warmuth, 1998).
     covariate_switching_rate : float, default=0.03
         The most that is added to that rate in a chunk whose features have shifted.
-    labelled_switching_rate : float, default=0.02
+    labelled_switching_rate : float, default=0.005
         What is added to that rate in a chunk with labels, which can win the weight back if nothing drifts.
     jump_probability : float, default=0.03
         The probability that the level jumps between the reference and production.
@@ -62,7 +62,7 @@ class DriftPrior:
     transient_weights: tuple[float, ...] = (0.5, 0.2, 0.15, 0.1, 0.05)
     switching_rate: float = 0.003
     covariate_switching_rate: float = 0.03
-    labelled_switching_rate: float = 0.02
+    labelled_switching_rate: float = 0.005
     jump_probability: float = 0.03
     classification_jump_sd: float = 1.0
     regression_jump_sd: float = 0.4

@@ -116,7 +116,7 @@ def test_own_limits_and_values():
         ({"confidence": 95}, "between 0 and 1"),
         ({"period": "day"}, "--timestamp"),
         ({"segment": "town"}, "no column 'town'"),
-        ({"features": []}, "no feature columns"),
+        ({"features": [], "method": ReverseTesting()}, "the reference has none"),
     ],
 )
 def test_bad_settings(settings, message):

@@ -77,7 +77,7 @@ def with_value(array, value):
         ({"method": PAPE, "chunk": CHUNK.X.drop(columns="x1")}, "lacks .*x1"),
         ({"method": PAPE, "chunk": CHUNK.X.assign(x1="high")}, "'x1' holds a number"),
         ({"method": PAPE, "chunk": CHUNK.X[:5]}, "5 rows"),
-        ({"method": PAPE, "X": None}, "needs the features"),
+        ({"method": baselines.ReverseTesting, "X": None}, "Pass the features"),
         ({"method": PAPE, "categorical": ["regoin"]}, "Did you mean .region"),
         ({"method": PAPE, "calibrator": KNeighborsRegressor()}, "cannot take weights"),
         ({"method": PAPE, "density_ratio": "forest"}, "kliep"),

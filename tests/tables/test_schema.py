@@ -127,9 +127,8 @@ def test_labels_of_which_none_is_a_class_are_refused():
     assert read_production(coded.assign(label=None), reference=reference)["label"].isna().all()
 
 
-def test_the_advice_for_a_regression_without_features_works():
+@pytest.mark.parametrize("features", [None, ["score"]])
+def test_a_regression_needs_no_features(features):
     rows = PRICES[["score", "label"]]
-    with pytest.raises(InputError, match="name 'score' in --features"):
-        pape.Monitor("label", "score", problem="regression").fit(rows)
-    table = pape.monitor(rows, rows, label="label", score="score", problem="regression", features=["score"])
+    table = pape.monitor(rows, rows, label="label", score="score", problem="regression", features=features)
     assert table.estimate[0] == pytest.approx(50.5, abs=0.5)

@@ -41,7 +41,9 @@ def simulate(lengths, skill_spread, methods, seed=0):
         cases.append(
             pd.DataFrame({"dataset": dataset, "unit": dataset, "chunk": np.arange(length).repeat(MODELS)})
         )
-    cases = pd.concat(cases, ignore_index=True).assign(metric="f1", size=2000, condition="", strength=np.nan)
+    cases = pd.concat(cases, ignore_index=True).assign(
+        metric="f1", size=2000, condition="", domain="", strength=np.nan
+    )
     return cases, pd.DataFrame(np.concatenate(losses))
 
 

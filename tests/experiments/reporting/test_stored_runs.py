@@ -23,7 +23,7 @@ def test_a_saved_run_loads_unchanged(tmp_path):
     run = made_up_run()
     run.save(tmp_path / "new" / "folder")
     loaded = Run.load(tmp_path / "new" / "folder")
-    assert loaded.manifest == run.manifest | {"format_version": 2}
+    assert loaded.manifest == run.manifest | {"format_version": 3}
     for name in COLUMNS:
         pd.testing.assert_frame_equal(getattr(loaded, name), getattr(run, name))
 

@@ -108,7 +108,7 @@ def test_a_misnamed_model_output_is_refused(stray, folder, small, capsys):
 def test_a_table_run_names_its_features_and_why_it_was_dropped(bench, capsys):
     bench("chunks.sizes=[500]", "table.categorical=[region]", status=1)
     printed = capsys.readouterr().out
-    assert "Numeric: ['x0', 'x1', 'x2', 'x3']. Categorical: ['region']" in printed
+    assert "Numeric features (4): 'x0', 'x1', 'x2', 'x3'. Categorical features (1): 'region'" in printed
     assert "1,000 rows, under the 3 whole chunks of 500" in printed
 
 
