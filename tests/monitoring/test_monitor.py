@@ -10,6 +10,7 @@ from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 
 import pape
 from pape import InputError, Monitor, monitor
+from pape.baselines import ReverseTesting
 
 REFERENCE = make_rows(6_000)
 

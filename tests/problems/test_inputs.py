@@ -16,7 +16,7 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 
-from pape import CBPE, PAPE, DoublyRobust, InputError
+from pape import CBPE, PAPE, DoublyRobust, InputError, baselines
 
 REFERENCE, CHUNK = draw(1000), draw(300, seed=1, shift=0.5)
 X, Y, SCORES = REFERENCE

@@ -91,7 +91,7 @@ def test_with_switching_the_weights_follow_the_fixed_share_recursion(chunk):
     drifting = np.append(WEIGHTS * (SDS[:, 0] > 0), 0 * WEIGHTS)
     weights, so_far = first_weights(), 0
     for count, observation in enumerate(data.observations, 1):
-        rate = 0.003 + 0.02 + 0.03 * observation.covariate_shift
+        rate = 0.003 + 0.005 + 0.03 * observation.covariate_shift
         weights = (1 - rate) * weights + rate * drifting / drifting.sum()
         marginal = data.log_marginal_likelihoods(count)
         weights, so_far = softmax(np.log(weights) + marginal - so_far), marginal

@@ -90,7 +90,7 @@ def test_a_save_that_fails_leaves_the_earlier_run_whole(tmp_path):
         ("manifest.json", None, "no finished run"),
         ("manifest.json", "{", "Cannot read .*manifest.json"),
         ("manifest.json", "[]", "format version is None"),
-        ("manifest.json", json.dumps({"format_version": 3}), "newer pape"),
+        ("manifest.json", json.dumps({"format_version": 4}), "newer pape"),
         ("manifest.json", json.dumps({"format_version": 1}), "lacks experiment"),
         ("costs.parquet", None, "Cannot read .*costs.parquet"),
         ("estimates.parquet", "cut off", "Cannot read .*estimates.parquet"),
