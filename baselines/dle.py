@@ -22,10 +22,11 @@ class DLE(Estimator):
     """
 
     needs: ClassVar[Needs] = Needs(problems=("regression",), features=True)
+    takes_sample_weight = True
 
     def _fit(self, reference: Reference) -> None:
         models = LossModels(reference, self._terms, self._is_categorical, self.metrics_)
-        self._expected = models()
+        self._expected = models(reference.relative_weights)
         fitted = models.out_of_fold()
         noise = LossNoise(fitted, self._terms, BOOSTED_SCALE_FLOOR)
         self._errors = ErrorModel(reference, self._terms, fitted, noise)

@@ -19,4 +19,4 @@ class ImportanceWeighting(Reweighting):
     """
 
     def _estimate_weighted(self, chunk: Rows, weights: Floats) -> Result:
-        return self._result(self._on_reference(len(chunk), weights), self._shift(chunk))
+        return self._result(self._on_reference(chunk, weights), self._shift(chunk))

@@ -16,19 +16,36 @@ from pape.problems.inputs import require_length
 class SeveralModels(AccuracyOnly):
     """`other_scores` maps each other model's name to its scores on the same rows, in the form of `scores`."""
 
-    def fit(self, X: Any, y: Any, scores: Any, predictions: Any = None, other_scores: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        scores: Any,
+        predictions: Any = None,
+        other_scores: Any = None,
+        *,
+        sample_weight: Any = None,
+    ) -> Self:
         if not isinstance(other_scores, Mapping) or len(other_scores) < self.needs.other_models:
             raise InputError(
                 f"{type(self).__name__} needs the scores of at least {self.needs.other_models + 1} models. "
                 "Pass the others' as other_scores, a dict from each one's name to its scores."
             )
-        super().fit(X, y, scores, predictions)
+        super().fit(X, y, scores, predictions, sample_weight=sample_weight)
         self._others = list(other_scores)
         self._reference_predictions = self._predictions(self.reference_, other_scores)
         return self
 
-    def estimate(self, X: Any, scores: Any, predictions: Any = None, other_scores: Any = None) -> Result:
-        predictions = self._predictions(self._read_chunk(X, scores, predictions), other_scores)
+    def estimate(
+        self,
+        X: Any,
+        scores: Any,
+        predictions: Any = None,
+        other_scores: Any = None,
+        *,
+        sample_weight: Any = None,
+    ) -> Result:
+        predictions = self._predictions(self._read_chunk(X, scores, predictions, sample_weight), other_scores)
         return self._result({"accuracy": self._accuracy(predictions)})
 
     def _accuracy(self, predictions: np.ndarray) -> float:

@@ -16,6 +16,7 @@ class TestSet(Estimator):
     """
 
     __test__ = False  # not a test, whatever pytest makes of the name
+    takes_sample_weight = True
 
     def _estimate(self, chunk: Rows) -> Result:
-        return self._result(self._on_reference(len(chunk)))
+        return self._result(self._on_reference(chunk))

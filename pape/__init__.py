@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pape.comparison.comparison import Comparison
     from pape.errors import InputError
     from pape.estimators.adaptive import PAPE
     from pape.estimators.cbpe import CBPE
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CBPE",
     "PAPE",
+    "Comparison",
     "DoublyRobust",
     "DriftPrior",
     "History",
@@ -36,6 +38,7 @@ __all__ = [
 _MODULES = {
     "CBPE": "estimators.cbpe",
     "PAPE": "estimators.adaptive",
+    "Comparison": "comparison.comparison",
     "DoublyRobust": "estimators.doubly_robust",
     "InputError": "errors",
     "DriftPrior": "tracking.drift_prior",

@@ -10,7 +10,7 @@ from pkgutil import resolve_name
 from typing import NoReturn
 
 from pape.base.names import printable
-from pape.cli import batch, history
+from pape.cli import batch, history, retraining
 from pape.errors import InputError, MissingDependencyError
 from pape.tables.addresses import has_login, hide_passwords
 
@@ -28,6 +28,8 @@ examples:
   pape estimate churn.pape today.csv --chunks 1 --fail-on alert,data
   pape init churn test.csv --label churned --score probability --id key --timestamp at --period week
   pape update churn today.csv --labels outcomes.csv --fail-on new-alert,data
+  pape compare today.csv --score old --challenger new --id key --choose 50 --output to_label.csv
+  pape thresholds test.csv today.csv --label churned --score probability --precision 0.9
 
 exit status: 0 when done, 2 for a mistake in the arguments or files, 3 for a condition of --fail-on"""
 
@@ -75,4 +77,5 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     batch.add_commands(commands)
     history.add_commands(commands)
+    retraining.add_commands(commands)
     return parser

@@ -4,32 +4,19 @@ from argparse import ArgumentParser, _SubParsersAction
 
 from pape.cli import flags
 
-_LABELLED = "labelled rows that the model was not trained on"
 _REQUIRED = "--label COLUMN --score COLUMN"
 
 
 def add_commands(commands: _SubParsersAction) -> None:
-    def add(name: str, purpose: str, usage: str, reference: str = _LABELLED) -> ArgumentParser:
+    def add(name: str, purpose: str, usage: str) -> ArgumentParser:
         run = f"pape.cli.run_batch:{name}"
         command = flags.add_command(commands, name, purpose, f"REFERENCE {usage} [options]", run)
-        command.add_argument("reference", metavar="REFERENCE", help=reference)
+        flags.add_reference(command, may_be_saved=name == "estimate")
         flags.add_columns(command)
         return command
 
-    saved = f"{_LABELLED}, or a .pape file from pape fit"
-    estimate = add(
-        "estimate", "estimate metrics on each chunk of production", f"PRODUCTION... {_REQUIRED}", saved
-    )
-    estimate.add_argument(
-        "production",
-        metavar="PRODUCTION",
-        nargs="+",
-        help="scored rows, with any labels that have arrived: files, folders, patterns, or a database's URL#table",
-    )
-    estimate.add_argument(
-        "--labels", metavar="TABLE", action="append", help="labels, joined to the rows by --id"
-    )
-    flags.add_as_of(estimate)
+    estimate = add("estimate", "estimate metrics on each chunk of production", f"PRODUCTION... {_REQUIRED}")
+    flags.add_production(estimate)
     flags.add_method(estimate)
     flags.add_chunking(estimate)
     flags.add_output(estimate, ".csv, .tsv, .json, .parquet, .html, .summary.json or .prom; may be repeated")

@@ -7,6 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+Add = Callable[..., object]
+"""The `add_argument` of a command, or of a group of its flags."""
+_USUAL_METRICS = "accuracy,f1,roc_auc, or mae,rmse"
+
 
 def add_command(commands: _SubParsersAction, name: str, purpose: str, usage: str, run: str) -> ArgumentParser:
     """`run` names, as "module:function", what takes the parsed arguments and returns the exit status."""
@@ -19,23 +23,29 @@ def add_command(commands: _SubParsersAction, name: str, purpose: str, usage: str
     return command
 
 
+def add_reference(command: ArgumentParser, may_be_saved: bool = False) -> None:
+    purpose = (
+        "labelled rows that the model was not trained on" + ", or a .pape file from pape fit" * may_be_saved
+    )
+    command.add_argument("reference", metavar="REFERENCE", help=purpose)
+
+
+def add_production(command: ArgumentParser) -> None:
+    purpose = (
+        "scored rows, with any labels that have arrived: files, folders, patterns, or a database's URL#table"
+    )
+    command.add_argument("production", metavar="PRODUCTION", nargs="+", help=purpose)
+    command.add_argument(
+        "--labels", metavar="TABLE", action="append", help="labels, joined to the rows by --id"
+    )
+    add_as_of(command)
+
+
 def add_columns(command: ArgumentParser) -> None:
     add = command.add_argument_group("columns").add_argument
-    add_list = partial(add, metavar="a,b", type=names, action="extend")
     add("--label", metavar="COLUMN", help="the true class or value")
-    add(
-        "--score",
-        metavar="COLUMN",
-        help="the positive class's probability; a,b,c with a column for each class; or the predicted value",
-    )
-    add("--prediction", metavar="COLUMN", help="the model's predicted class (default: what the scores imply)")
-    add("--logits", action="store_true", default=None, help="the scores are logits, not probabilities")
-    add_list(
-        "--features",
-        help='default: the rest, less ids, dates, free text and lists. Name an embedding here; "" for no features',
-    )
-    add_list("--categorical", help="features whose numbers are codes; strings are, unless in --text")
-    add_list("--text", help="features that are free text")
+    add_model_columns(add)
+    add_sample_weight(add)
     add("--id", metavar="COLUMN", help="what names a row, so that its label can come later")
     add("--timestamp", metavar="COLUMN", help="each row's date or time, which puts the rows in order")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, unix or unix_ms")
@@ -53,9 +63,40 @@ def add_columns(command: ArgumentParser) -> None:
     add("--unreported-label", metavar="VALUE", help="the label of a mature row that has none")
 
     add = command.add_argument_group("the model").add_argument
+    add_problem(add)
+    add_scale(add)
+
+
+def add_model_columns(add: Add) -> None:
+    """Those that each of a history's models has for itself."""
+    add_list = partial(add, metavar="a,b", type=names, action="extend")
+    add(
+        "--score",
+        metavar="COLUMN",
+        help="the positive class's probability; a,b,c with a column for each class; or the predicted value",
+    )
+    add("--prediction", metavar="COLUMN", help="the model's predicted class (default: what the scores imply)")
+    add_list(
+        "--features",
+        help='default: the rest, less ids, dates, free text and lists. Name an embedding here; "" for no features',
+    )
+    add_list("--categorical", help="features whose numbers are codes; strings are, unless in --text")
+    add_list("--text", help="features that are free text")
+
+
+def add_sample_weight(add: Add) -> None:
+    add("--sample-weight", metavar="COLUMN", help="how much each row counts, such as its amount of money")
+
+
+def add_problem(add: Add) -> None:
     add("--problem", metavar="NAME", help="regression; binary and multiclass are told from the scores")
-    add("--classes", metavar="a,b,c", type=names, help="each score column's class, if its name does not say")
     add("--positive-label", metavar="VALUE", help="needed unless labels are like 0/1, true/false or yes/no")
+
+
+def add_scale(add: Add) -> None:
+    """How scores are read."""
+    add("--classes", metavar="a,b,c", type=names, help="each score column's class, if its name does not say")
+    add("--logits", action="store_true", default=None, help="the scores are logits, not probabilities")
     add(
         "--threshold",
         metavar="P",
@@ -64,7 +105,7 @@ def add_columns(command: ArgumentParser) -> None:
     )
 
 
-def add_maturity(add: Callable[..., object]) -> None:
+def add_maturity(add: Add) -> None:
     purpose = (
         "the age at which a row is mature, such as 30d; without --label-time, its label counts only from then"
     )
@@ -78,7 +119,7 @@ def add_as_of(command: ArgumentParser) -> None:
     command.add_argument("--as-of", metavar="TIME", help=purpose)
 
 
-def add_metrics(command: ArgumentParser) -> _ArgumentGroup:
+def add_metrics(command: ArgumentParser, default: str = _USUAL_METRICS) -> _ArgumentGroup:
     group = command.add_argument_group("estimates")
     add = group.add_argument
     add(
@@ -86,8 +127,8 @@ def add_metrics(command: ArgumentParser) -> _ArgumentGroup:
         metavar="a,b",
         type=keys,
         action="extend",
-        help="default: accuracy,f1,roc_auc, or mae,rmse. Also precision, recall, specificity, balanced_accuracy, "
-        "mcc, average_precision, log_loss, brier, confusion_matrix, f1_weighted, f1_CLASS and the like; "
+        help=f"default: {default}. Also precision, recall, specificity, balanced_accuracy, mcc, average_precision, "
+        "predicted_positive_rate, log_loss, brier, confusion_matrix, f1_weighted, f1_CLASS and the like; "
         "or mse, mape, msle, rmsle, r2, bias, pinball_0.9 and the like",
     )
     add(
@@ -101,10 +142,20 @@ def add_metrics(command: ArgumentParser) -> _ArgumentGroup:
     return group
 
 
-def add_method(command: ArgumentParser, default: str = "doubly_robust") -> None:
-    add = add_metrics(command).add_argument
+def add_method(
+    command: ArgumentParser,
+    default: str = "doubly_robust",
+    metrics: str = _USUAL_METRICS,
+    has_limits: bool = True,
+) -> None:
+    add = add_metrics(command, metrics).add_argument
     methods = "doubly_robust, pape, cbpe (uses no features), dle (regression), or tracker (uses production's labels)"
     add("--method", metavar="NAME", help=f"{methods}; default: {default}")
+    if has_limits:
+        add_limits(add)
+
+
+def add_limits(add: Add) -> None:
     add(
         "--limits",
         metavar="METRIC=X,...",

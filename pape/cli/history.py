@@ -10,7 +10,7 @@ _FORMATS = ".html, .csv, .tsv, .json, .parquet, .summary.json or .prom; may be r
 def add_commands(commands: _SubParsersAction) -> None:
     def add(name: str, purpose: str, usage: str) -> ArgumentParser:
         command = flags.add_command(
-            commands, name, purpose, f"HISTORY {usage}", f"pape.cli.run_history:{name}"
+            commands, name, purpose, f"HISTORY {usage}", f"pape.cli.run_history:{name.replace('-', '_')}"
         )
         command.add_argument("history", metavar="HISTORY", type=flags.path, help="the history's folder")
         return command
@@ -27,9 +27,7 @@ def add_commands(commands: _SubParsersAction) -> None:
 
     required = "--label COLUMN --score COLUMN --id COLUMN --timestamp COLUMN --period NAME"
     init = add("init", "start a history, to be kept up by pape update", f"REFERENCE {required} [options]")
-    init.add_argument(
-        "reference", metavar="REFERENCE", help="labelled rows that the model was not trained on"
-    )
+    flags.add_reference(init)
     init.add_argument(
         "--period", metavar="NAME", required=True, help="hour, day, week, month, quarter or year"
     )
@@ -61,6 +59,9 @@ def add_commands(commands: _SubParsersAction) -> None:
         help="as many as narrow each interval to this; or METRIC=W,...",
     )
     choose.add_argument("--among", metavar="TABLE", help="the ids of the rows that can be labelled")
+    choose.add_argument(
+        "--challenger", metavar="NAME", help="the rows that tell most about this model's lead"
+    )
     add_period(choose, "(default: the latest)")
     flags.add_output(choose, ".csv, .tsv, .json or .parquet (default: print the ids)")
 
@@ -76,4 +77,27 @@ def add_commands(commands: _SubParsersAction) -> None:
 
     report = add("report", "show or write a history's estimates", "[--output FILE] [options]")
     report.add_argument("--revisions", action="store_true", help="every estimate as it was made, instead")
+    report.add_argument("--model", metavar="NAME", help="one model's own (default: whichever served)")
     flags.add_output(report, _FORMATS)
+
+    add_model = add(
+        "add-model", "add a challenger, scored beside the champion", "NAME REFERENCE --score COLUMN [options]"
+    )
+    add_model.add_argument("name", metavar="NAME", help="what to call the model")
+    flags.add_reference(add_model)
+    add_flag = add_model.add_argument_group(
+        "the model (by default it has the last one's features)"
+    ).add_argument
+    flags.add_model_columns(add_flag)
+    flags.add_scale(add_flag)
+    flags.add_limits(add_flag)
+
+    promote = add("promote", "say that another model serves from a date", "NAME --from DATE")
+    promote.add_argument("name", metavar="NAME", help="the model; the first one is named as its score column")
+    promote.add_argument(
+        "--from",
+        dest="since",
+        metavar="DATE",
+        required=True,
+        help="a date in its first period, such as 2017-01-09",
+    )

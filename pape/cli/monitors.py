@@ -15,11 +15,17 @@ def build_monitor(arguments: Namespace) -> Monitor:
         raise InputError(f"pape {arguments.command} needs the labelled table, not a saved monitor.")
     if arguments.label is None or arguments.score is None:
         raise InputError("Name the label column with --label and the score column with --score.")
-    return Monitor(**_settings(arguments))
+    return Monitor(**typed_settings(arguments))
 
 
-def load_monitor(arguments: Namespace) -> Monitor:
-    settings = _settings(arguments)
+def fitted_monitor(arguments: Namespace) -> Monitor:
+    if is_saved(arguments.reference):
+        return _load_monitor(arguments)
+    return build_monitor(arguments).fit(arguments.reference)
+
+
+def _load_monitor(arguments: Namespace) -> Monitor:
+    settings = typed_settings(arguments)
     limits = settings.pop("limits", {})
     of_production: dict[str, Any] = {
         name: settings.pop(name) for name in ("id", "date_format", "timezone") if name in settings
@@ -36,9 +42,9 @@ def is_saved(reference: object) -> bool:
     return str(reference).lower().endswith(SAVED_SUFFIX)
 
 
-def _settings(arguments: Namespace) -> dict[str, Any]:
-    """The `Monitor` settings that were typed."""
-    typed = {field.name: getattr(arguments, field.name, None) for field in fields(Monitor)}
-    if typed["limits"]:
+def typed_settings(arguments: Namespace, of: type = Monitor) -> dict[str, Any]:
+    """The fields of a data class that were typed."""
+    typed: dict[str, Any] = {field.name: getattr(arguments, field.name, None) for field in fields(of)}
+    if typed.get("limits"):
         typed["limits"] = dict(typed["limits"])
     return {name: value for name, value in typed.items() if value is not None}

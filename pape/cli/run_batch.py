@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from pape.cli.monitors import SAVED_SUFFIX, build_monitor, is_saved, load_monitor
+from pape.cli.monitors import SAVED_SUFFIX, build_monitor, fitted_monitor
 from pape.cli.outputs import check_outputs, confirm, exit_status
 from pape.monitoring.checks import DATA_FAULTS
 from pape.monitoring.estimates import Estimates
@@ -13,8 +13,7 @@ from pape.monitoring.output.export import REPORT_SUFFIXES, TABLE_SUFFIXES, write
 def estimate(arguments: Namespace) -> int:
     sources = [arguments.reference, *arguments.production, *(arguments.labels or [])]
     check_outputs(arguments.output, REPORT_SUFFIXES, sources)
-    saved = is_saved(arguments.reference)
-    monitor = load_monitor(arguments) if saved else build_monitor(arguments).fit(arguments.reference)
+    monitor = fitted_monitor(arguments)
     terminal.print_lines(monitor.reference_.notes)
     estimates = monitor.estimate(
         arguments.production,

@@ -1,23 +1,18 @@
-"""What `pape init`, `update`, `choose`, `explain`, `remove` and `report` do with their parsed arguments."""
+"""What the commands that keep a history do with their parsed arguments."""
 
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
-from pape.base.spreadsheet import escape_formula
-from pape.cli.monitors import build_monitor
-from pape.cli.outputs import check_outputs, confirm, exit_status
+from pape.cli.monitors import build_monitor, typed_settings
+from pape.cli.outputs import check_outputs, confirm, exit_status, hand_over_ids
+from pape.errors import InputError
 from pape.monitoring.checks import DATA_FAULTS
 from pape.monitoring.history import History, Update
 from pape.monitoring.output import terminal
 from pape.monitoring.output.chunk_names import span_of_periods
 from pape.monitoring.output.export import REPORT_SUFFIXES, TABLE_SUFFIXES, write_outputs
 from pape.monitoring.output.phrases import count
-
-_ESCAPED_IDS = (
-    "Ids that a spreadsheet would run as formulas got a leading apostrophe: {:,}. pape update takes them so. "
-    "To join them with your own rows, write a .parquet file."
-)
 
 
 def init(arguments: Namespace) -> int:
@@ -70,25 +65,16 @@ def _announce(done: Update, arguments: Namespace) -> int:
 def choose(arguments: Namespace) -> int:
     check_outputs(arguments.output, TABLE_SUFFIXES, [])
     chosen = History(arguments.history).choose(
-        arguments.budget, arguments.period, width=arguments.width, among=arguments.among
+        arguments.budget,
+        arguments.period,
+        width=arguments.width,
+        among=arguments.among,
+        challenger=arguments.challenger,
     )
     why_none = "all have labels." if arguments.width is None else "the intervals are narrow enough."
-    is_text = not arguments.output or any(
-        path.suffix.lower() in (".csv", ".tsv") for path in arguments.output
-    )
-    if is_text and (escaped := sum(escape_formula(key) != key for key in chosen.iloc[:, 0])):
-        print(_ESCAPED_IDS.format(escaped), file=sys.stderr)
-    if not arguments.output:
-        terminal.print_csv(chosen)
-        if chosen.empty:
-            print(f"Chose no rows: {why_none}", file=sys.stderr)
-        return 0
-    write_outputs(chosen, arguments.output)
-    confirm(arguments.output)
-    advice = "Add the label's column, and give the file to pape update --labels."
-    terminal.print_lines(
-        [f"Chose {count(len(chosen), 'row')}. {advice if len(chosen) else why_none.capitalize()}"]
-    )
+    if arguments.challenger:
+        why_none = "no further label can change the difference."
+    hand_over_ids(chosen, arguments.output, "update", why_none)
     return 0
 
 
@@ -114,11 +100,28 @@ def report(arguments: Namespace) -> int:
     check_outputs(arguments.output, TABLE_SUFFIXES if arguments.revisions else REPORT_SUFFIXES, [])
     history = History(arguments.history)
     if not arguments.revisions:
-        estimates = history.report(arguments.output)
+        estimates = history.report(arguments.output, model=arguments.model)
         terminal.print_estimates(estimates, estimates.summary)
     elif arguments.output:
-        write_outputs(history.revisions(), arguments.output)
+        write_outputs(history.revisions(model=arguments.model), arguments.output)
     else:
-        terminal.print_csv(history.revisions())
+        terminal.print_csv(history.revisions(model=arguments.model))
     confirm(arguments.output)
+    return 0
+
+
+def add_model(arguments: Namespace) -> int:
+    if arguments.score is None:
+        raise InputError("Name the model's score column with --score.")
+    notes = History(arguments.history).add_model(
+        arguments.name, arguments.reference, **typed_settings(arguments)
+    )
+    terminal.print_lines(notes, most=100)
+    terminal.print_lines([f"Added {arguments.name!r}. Give pape update rows that have its scores."])
+    return 0
+
+
+def promote(arguments: Namespace) -> int:
+    History(arguments.history).promote(arguments.name, arguments.since)
+    terminal.print_lines([f"{arguments.name!r} serves from the period of {arguments.since}."])
     return 0

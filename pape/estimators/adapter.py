@@ -104,6 +104,12 @@ class MethodTraits:
         return "weights" in _parameters(self.factory.estimate)
 
     @property
+    def takes_sample_weight(self) -> bool:
+        calls = self.factory.fit, getattr(self.factory, "add", self.factory.estimate)
+        is_named = all("sample_weight" in _parameters(call) for call in calls)
+        return is_named and getattr(self.method, "takes_sample_weight", True)
+
+    @property
     def takes_label_times(self) -> bool:
         return "label_time" in _parameters(self.factory.fit)
 

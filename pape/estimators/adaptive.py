@@ -67,9 +67,11 @@ class PAPE(Reweighting):
         if not self.problem_.classes:
             raise InputError("A regression problem has no probabilities. Use estimate.")
         chunk = self._read(X, scores, None)
-        return self._refit(weights)(chunk).reshape(chunk.scores.shape)
+        return self._refit(self.reference_.reweighted(weights))(chunk).reshape(chunk.scores.shape)
 
     def _estimate_weighted(self, chunk: Rows, weights: Floats) -> Result:
-        forecast = self._errors.forecast(chunk, self._refit(weights)(chunk), weights)
+        forecast = self._errors.forecast(
+            chunk, self._refit(self.reference_.reweighted(weights))(chunk), weights
+        )
         shift = self._shift(chunk)
         return self._result_from(self._extrapolation.widen(forecast, shift), shift)

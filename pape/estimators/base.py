@@ -77,6 +77,8 @@ class Method(BaseEstimator):
     random_state: int | None = 0
 
     needs: ClassVar[Needs] = Needs()
+    takes_sample_weight: ClassVar[bool] = False
+    """Whether it can estimate metrics in which rows count unequally. Otherwise it refuses `sample_weight`."""
     _max_error_ratio: ClassVar[float] = 4.0
     """A result says that it cannot tell once its model error is this many times the sampling error. Set by hand."""
 
@@ -84,8 +86,11 @@ class Method(BaseEstimator):
     def supports(cls, metric: Metric) -> bool:
         return True
 
-    def fit(self, X: Any, y: Any, scores: Any, predictions: Any = None) -> Self:
-        """Learn from the labelled reference. Rows are matched by position, never by index. `X` may be None."""
+    def fit(self, X: Any, y: Any, scores: Any, predictions: Any = None, *, sample_weight: Any = None) -> Self:
+        """Learn from the labelled reference. Rows are matched by position, never by index. `X` may be None.
+
+        `sample_weight` says how much each row counts in every metric. Production's rows then need theirs too.
+        """
         self.__dict__.pop("reference_", None)  # A fit that fails must not leave the last one usable.
         problem = detect_problem(
             y, scores, self.problem, self.classes, self.positive_label, self.threshold, logits=self.logits
@@ -103,11 +108,13 @@ class Method(BaseEstimator):
             inputs.require_confidence(self.confidence)
         self._has_features = has_columns(X)
         self.features_ = self._learn_features(X, scores) if self.needs.features else None
-        rows = self._read(X, scores, predictions)
+        rows = self._read(X, scores, predictions, sample_weight)
         labels = problem.read_labels(y)
         inputs.require_length(labels, "y", len(rows))
         problem.require_usable(labels)
-        reference = Reference(rows.scores, rows.predictions, rows.features, labels)
+        reference = Reference(
+            rows.scores, rows.predictions, rows.features, labels, sample_weight=rows.sample_weight
+        )
 
         self._seed = int(np.random.default_rng(self.random_state).integers(2**31))
         self._had_predictions = predictions is not None
@@ -149,18 +156,23 @@ class Method(BaseEstimator):
                 f"This {type(self).__name__} is not fitted yet. Call fit on the reference first."
             )
 
-    def _read(self, X: Any, scores: Any, predictions: Any) -> Rows:
+    def _read(self, X: Any, scores: Any, predictions: Any, sample_weight: Any = None) -> Rows:
+        if sample_weight is not None and not self.takes_sample_weight:
+            raise InputError(f"{type(self).__name__} cannot use sample_weight. Use DoublyRobust or Tracker.")
         scores = self.problem_.read_scores(scores)
         predictions = self.problem_.read_predictions(predictions, scores)
+        weights = inputs.read_sample_weight(sample_weight, len(scores))
         if self.features_ is None:
-            return Rows.of(scores, predictions)
+            return Rows.of(scores, predictions, weights)
         features = self.features_.encode(X if self._has_features else features_of_scores(scores))
         inputs.require_length(features, "X", len(scores))
-        return Rows(scores, predictions, features)
+        return Rows(scores, predictions, features, sample_weight=weights)
 
-    def _read_chunk(self, X: Any, scores: Any, predictions: Any) -> Rows:
+    def _read_chunk(self, X: Any, scores: Any, predictions: Any, sample_weight: Any = None) -> Rows:
         self._require_fitted()
-        chunk = self._read(X, scores, predictions)
+        chunk = self._read(X, scores, predictions, sample_weight)
+        if sample_weight is None and self.reference_.relative_weights is not None:
+            raise InputError("sample_weight was given only for the reference. Pass it for production too.")
         if self._had_predictions != (predictions is not None):
             given, where = (
                 (self.reference_, "the reference") if self._had_predictions else (chunk, "production")
@@ -178,10 +190,12 @@ class Method(BaseEstimator):
     def _shift(self, chunk: Rows) -> Shift | None:
         return self._detector.examine(chunk.features) if self._detector and self.diagnostics else None
 
-    def _on_reference(self, n_rows: int, weights: Floats | None = None) -> dict[str, float]:
-        """The reference's metrics, with counts scaled to a chunk of `n_rows`."""
-        weights = np.ones(len(self.reference_)) if weights is None else weights
-        return evaluate(self.metrics_, self.reference_, self._terms, weights * n_rows / weights.sum())
+    def _on_reference(self, chunk: Rows, ratio: Floats | None = None) -> dict[str, float]:
+        """The reference's metrics under a density ratio, with counts scaled to the chunk."""
+        reference = self.reference_
+        ratio = np.ones(len(reference)) if ratio is None else ratio
+        scale = chunk.weights.sum() / (ratio @ reference.weights)
+        return evaluate(self.metrics_, reference, self._terms, ratio * scale)
 
     def _result(self, values: Mapping[str, float | Estimate], shift: Shift | None = None) -> Result:
         if shift is None or not self.diagnostics:
@@ -203,9 +217,9 @@ class Method(BaseEstimator):
 class Estimator(Method):
     """A label-free method, which judges each chunk on its own. Subclasses give `_fit` and `_estimate`."""
 
-    def estimate(self, X: Any, scores: Any, predictions: Any = None) -> Result:
+    def estimate(self, X: Any, scores: Any, predictions: Any = None, *, sample_weight: Any = None) -> Result:
         """Estimate the metrics on one chunk of unlabelled rows."""
-        result = self._estimate(self._read_chunk(X, scores, predictions))
+        result = self._estimate(self._read_chunk(X, scores, predictions, sample_weight))
         result.warnings.extend(self._feature_notices(X))
         return result
 
@@ -237,6 +251,7 @@ class SequentialEstimator(Method):
         time: Any = None,
         label_time: Any = None,
         due: Any = None,
+        sample_weight: Any = None,
     ) -> Self:
         """Learn from the labelled reference. Rows are matched by position, never by index.
 
@@ -245,7 +260,7 @@ class SequentialEstimator(Method):
         """
         self.__dict__.pop("reference_", None)
         self._times = None if label_time is None else TimeReader(time, label_time, due, len(scores))
-        return super().fit(X, y, scores, predictions)
+        return super().fit(X, y, scores, predictions, sample_weight=sample_weight)
 
     def _fit(self, reference: Reference) -> None:
         self._start()
@@ -261,9 +276,18 @@ class SequentialEstimator(Method):
         twin._start()
         return twin
 
-    def add(self, X: Any, scores: Any, predictions: Any = None, *, time: Any = None, due: Any = None) -> int:
-        """Take the next chunk. Return its number, counting from 0. `time` and `due` are as in `fit`."""
-        rows = self._read_chunk(X, scores, predictions)
+    def add(
+        self,
+        X: Any,
+        scores: Any,
+        predictions: Any = None,
+        *,
+        time: Any = None,
+        due: Any = None,
+        sample_weight: Any = None,
+    ) -> int:
+        """Take the next chunk. Return its number, counting from 0. The keywords are as in `fit`."""
+        rows = self._read_chunk(X, scores, predictions, sample_weight)
         timing = self._times.of_chunk(time, due, len(rows)) if self._times else None
         labels = np.full(len(rows), np.nan)
         self._chunks.append(HeldChunk(rows, labels, self._prepare(rows), timing, self._feature_notices(X)))

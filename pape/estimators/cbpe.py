@@ -31,6 +31,7 @@ class CBPE(Estimator):
         As for `DoublyRobust`.
     calibrator : {"auto", "isotonic", "logistic", "boosted"} or scikit-learn model, default="auto"
         "auto" is isotonic regression if that lowers the held-out calibration error, and otherwise none.
+        With `sample_weight` it is always isotonic.
 
     Examples
     --------
@@ -44,12 +45,18 @@ class CBPE(Estimator):
     calibrator: Any = "auto"
 
     needs: ClassVar[Needs] = Needs(problems=CLASSIFIERS)
+    takes_sample_weight = True
 
     def _fit(self, reference: Reference) -> None:
-        if self.calibrator == "auto":
+        if (weights := reference.relative_weights) is not None:
+            # Scores that are calibrated on the rows need not be on their weight.
+            choice = "isotonic" if self.calibrator == "auto" else self.calibrator
+            calibrators = ClassCalibrators(choice, reference, self._terms, weighted=True, seed=self._seed)
+            self._calibrated: Callable[[Rows], Floats] = calibrators(weights)
+        elif self.calibrator == "auto":
             pairs = zip(reference.by_class, self._terms.T > 0, strict=True)
             curves = [_isotonic_if_it_helps(view.scores, labels, self._seed) for view, labels in pairs]
-            self._calibrated: Callable[[Rows], Floats] = partial(calibrated, curves)
+            self._calibrated = partial(calibrated, curves)
         else:
             self._calibrated = ClassCalibrators(self.calibrator, reference, self._terms, seed=self._seed)()
         self._errors = ErrorModel(reference, self._terms, self._calibrated(reference), ClassNoise())

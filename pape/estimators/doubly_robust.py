@@ -65,6 +65,7 @@ class DoublyRobust(Estimator):
     correction_sd: float = CORRECTION_SD
 
     needs: ClassVar[Needs] = Needs(features=True, time_order=True, effort=2)
+    takes_sample_weight = True
 
     def _fit(self, reference: Reference) -> None:
         names = self.base_learners

@@ -4,10 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from pape.base.arrays import Bools, Floats
 from pape.base.notices import Notice, NoticeKind
 from pape.estimators.result import CANNOT_TELL, Estimate
 from pape.metrics.definitions import Metric, evaluate
+from pape.metrics.rows import effective_sample_size
 from pape.uncertainty.forecast import Forecast
 
 # Model error is set against the sampling error of at most this many rows, or no large chunk could ever be judged.
@@ -52,7 +55,7 @@ def why_cannot_tell(
     forecast: Forecast, gradients: Sequence[tuple[Metric, Floats]], max_error_ratio: float
 ) -> list[Notice]:
     """Empty if the estimates of the metrics with these `gradients` are sure enough to act on."""
-    if forecast.out_of_support and _is_unsupported(forecast.out_of_support.weights, forecast.known):
+    if forecast.out_of_support and _is_unsupported(forecast.out_of_support.weights, forecast):
         return [_UNSUPPORTED(feature=forecast.out_of_support.feature)]
     ratios = {metric.name: _error_ratio(forecast, metric, g) for metric, g in gradients}
     widest = max(ratios, key=ratios.__getitem__, default=None)
@@ -61,9 +64,10 @@ def why_cannot_tell(
     return []
 
 
-def _is_unsupported(weights: Floats, known: Bools | None) -> bool:
-    labelled = 0 if known is None else weights[known].sum()
-    return labelled < _MIN_LABELS_OUTSIDE and weights.sum() - labelled > _MAX_UNSUPPORTED_SHARE * len(weights)
+def _is_unsupported(outside: Floats, forecast: Forecast) -> bool:
+    known = np.zeros(len(outside), dtype=bool) if forecast.known is None else forecast.known
+    share = np.average(outside * ~known, weights=forecast.rows.weights)
+    return bool(outside[known].sum() < _MIN_LABELS_OUTSIDE and share > _MAX_UNSUPPORTED_SHARE)
 
 
 def _error_ratio(forecast: Forecast, metric: Metric, g: Floats) -> float:
@@ -71,6 +75,6 @@ def _error_ratio(forecast: Forecast, metric: Metric, g: Floats) -> float:
     model_error = math.sqrt(forecast.model_error(g))
     if math.isfinite(metric.high - metric.low) and model_error < _NEGLIGIBLE_ERROR:
         return 0.0
-    excess_rows = max(1, len(forecast.rows) / _MAX_ROWS_FOR_RATIO)
+    excess_rows = max(1, effective_sample_size(forecast.rows.weights) / _MAX_ROWS_FOR_RATIO)
     variance = forecast.noise.by_row(forecast.expected, g).sum() * excess_rows
     return model_error / math.sqrt(variance) if variance else 0.0

@@ -3,18 +3,21 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pape.base.notices import Notice, NoticeKind
-from pape.metrics.definitions import Metric
+from pape.errors import InputError
+from pape.estimators.thresholds import ThresholdCurve
+from pape.metrics.definitions import Metric, MetricSpecs
 from pape.shift.diagnostics import OUTSIDE_SUPPORT, Diagnostics
 from pape.shift.label_coverage import Region
 from pape.uncertainty.forecast import Forecast
 from pape.uncertainty.predictive import Clipped, Predictive
 
-_UNDEFINED = NoticeKind("metric_undefined", "{metric} is undefined: {reason}.")
+UNDEFINED = NoticeKind("metric_undefined", "{metric} is undefined: {reason}.")
 CANNOT_TELL = NoticeKind(
     "cannot_tell",
     "The estimates are too uncertain to call the model healthy: the interval for {name} is {times:.0f} times as "
@@ -99,7 +102,7 @@ class Result(Mapping[str, Estimate]):
             if not isinstance(estimate, Estimate):
                 estimate = Estimate(float(np.clip(estimate, metric.low, metric.high)))
             if math.isnan(estimate.value):
-                result.warnings.append(_UNDEFINED(metric=metric.name, reason=metric.undefined_when))
+                result.warnings.append(UNDEFINED(metric=metric.name, reason=metric.undefined_when))
                 estimate = Estimate(math.nan, reason=str(result.warnings[-1]))
             result._estimates[metric.name] = estimate
         return result
@@ -124,6 +127,20 @@ class Result(Mapping[str, Estimate]):
             frame = frame.drop(columns=["worst_case", "best_case"])  # They would pass for a wider interval.
         table = frame.dropna(axis=1, how="all").round(4).to_string(index=False)
         return "\n".join([table, *(f"{notice.severity.title()}: {notice}" for notice in self.warnings)])
+
+    def by_threshold(
+        self, metrics: MetricSpecs | None = None, thresholds: Any = 100, confidence: float = 0.95
+    ) -> ThresholdCurve:
+        """A binary model's metrics on this chunk at other thresholds: so many, spread over its scores, or those listed.
+
+        By default the metrics are precision, recall, F1 and the share of rows that are predicted positive.
+        """
+        if self.forecast is None or self.forecast.rows.predictions.dtype != bool:
+            raise InputError(
+                "Thresholds need a binary model, and a method that forecasts each row, as DoublyRobust does."
+            )
+        curve = ThresholdCurve.of(self.forecast, metrics, thresholds, confidence)
+        return replace(curve, warnings=[one for one in self.warnings if one.code != UNDEFINED.code])
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each metric."""

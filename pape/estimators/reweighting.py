@@ -16,6 +16,7 @@ class Reweighting(Estimator):
     density_ratio: Any = "boosted"
 
     needs: ClassVar[Needs] = Needs(features=True, weights=True)
+    takes_sample_weight = True
 
     def _fit(self, reference: Reference) -> None:
         self._ratio = build_density_ratio(
@@ -33,13 +34,15 @@ class Reweighting(Estimator):
         assert self.features_ is not None
         return self._ratio(self.features_.encode(X))
 
-    def estimate(self, X: Any, scores: Any, predictions: Any = None, *, weights: Any = None) -> Result:
+    def estimate(
+        self, X: Any, scores: Any, predictions: Any = None, *, weights: Any = None, sample_weight: Any = None
+    ) -> Result:
         """Estimate the metrics on one chunk of unlabelled rows.
 
         `weights` stands in for `reference_weights(X)`. They do not depend on the monitored model, so several
         estimators with the same reference can share them.
         """
-        chunk = self._read_chunk(X, scores, predictions)
+        chunk = self._read_chunk(X, scores, predictions, sample_weight)
         weights = (
             self._ratio(chunk.features) if weights is None else read_weights(weights, len(self.reference_))
         )

@@ -11,6 +11,8 @@ from pape.base.arrays import Bools, Floats
 from pape.metrics.definitions import Metric
 from pape.metrics.rows import Rows
 
+_ROUNDING = 1e-15
+
 
 class Cells(NamedTuple):
     """A confusion matrix, or arrays of them."""
@@ -25,12 +27,6 @@ class Cells(NamedTuple):
         fn, tp = np.bincount(predictions, weights * p, minlength=2)
         tn, fp = np.bincount(predictions, weights * (1 - p), minlength=2)
         return cls(tp, fp, fn, tn)
-
-    @classmethod
-    def given(cls, predictions: Bools, tp: Any, fn: Any) -> "Cells":
-        """TP and FN fix the other two, since the predictions are known."""
-        flagged = predictions.sum()
-        return cls(tp, flagged - tp, fn, len(predictions) - flagged - fn)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,14 +43,21 @@ class CellMetric(Metric):
         return float(self.of_cells(Cells.tally(rows.predictions, terms[:, 0], weights)))
 
     def gradient(self, rows: Rows, terms: Floats) -> Floats:
-        """By differences over one label, which stay finite where a cell is nearly empty."""
-        tp, fp, fn, tn = Cells.tally(rows.predictions, terms[:, 0], np.ones(len(rows)))
-        hits = np.array([0, 0, -min(tp, 0.5), min(fp, 0.5)])
-        misses = np.array([-min(fn, 0.5), min(tn, 0.5), 0, 0])
+        cells = Cells.tally(rows.predictions, terms[:, 0], rows.weights)
+        of_hits, of_misses = self.slopes(cells, rows.weights.mean())
+        return (np.where(rows.predictions, of_hits, of_misses) * rows.weights)[:, None]
+
+    def slopes(self, cells: Cells, row_weight: float) -> Floats:
+        """In TP and in FN, by differences over one label, which stay finite where a cell is nearly empty."""
+        tp, fp, fn, tn = cells
+        tp_less, tp_more, fn_less, fn_more = np.minimum(cells, row_weight / 2)
+        none = np.zeros_like(tp)
+        hits = np.array([-tp_less, tp_more, none, none])
+        misses = np.array([none, none, -fn_less, fn_more])
         values = self.of_cells(Cells(tp + hits, fp - hits, fn + misses, tn - misses))
         rises, steps = (ends[1::2] - ends[::2] for ends in (values, hits + misses))
-        slopes = np.divide(rises, steps, out=np.zeros(2), where=(steps > 0) & ~np.isnan(rises))
-        return np.where(rows.predictions, slopes[1], slopes[0])[:, None]
+        is_real = np.abs(rises) > _ROUNDING * np.abs(values[::2])
+        return np.divide(rises, steps, out=np.zeros(steps.shape), where=(steps > 0) & is_real)
 
 
 def _accuracy(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
@@ -85,6 +88,10 @@ def _mcc(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
     return (tp * tn - fp * fn) / np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
 
 
+def _predicted_positive_rate(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
+    return (tp + fp) / (tp + fp + fn + tn)
+
+
 def _cell(which: str, **cells: Floats) -> Floats:
     return cells[which]
 
@@ -99,6 +106,9 @@ RECALL = CellMetric(name="recall", formula=_recall, undefined_when="no row is po
 SPECIFICITY = CellMetric(name="specificity", formula=_specificity, undefined_when="no row is negative")
 BALANCED_ACCURACY = CellMetric(name="balanced_accuracy", formula=_balanced_accuracy, undefined_when=ONE_CLASS)
 MCC = CellMetric(name="mcc", formula=_mcc, low=-1, undefined_when=ONE_SIDED)
+PREDICTED_POSITIVE_RATE = CellMetric(
+    name="predicted_positive_rate", formula=_predicted_positive_rate, higher_is_better=None
+)
 COUNTS = [
     CellMetric(
         name=name,

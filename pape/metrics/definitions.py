@@ -25,7 +25,7 @@ class Metric:
     grows_with_rows: bool = False
 
     def of(self, rows: Rows, terms: Floats, weights: Floats) -> float:
-        """NaN if undefined."""
+        """NaN if undefined. `weights` include the rows' own."""
         raise NotImplementedError
 
     def gradient(self, rows: Rows, terms: Floats) -> Floats:
@@ -40,9 +40,12 @@ MetricSpecs = MetricSpec | Sequence[MetricSpec] | Mapping[str, MetricSpec]
 def evaluate(
     metrics: Sequence[Metric], rows: Rows, terms: np.ndarray, weights: Floats | None = None
 ) -> dict[str, float]:
-    """Each metric on realized or expected terms. A binary problem's may be given as one plain column."""
+    """Each metric on realized or expected terms. A binary problem's may be given as one plain column.
+
+    `weights` say how many times each row occurs. They multiply the rows' own.
+    """
     terms = np.asarray(terms, dtype=float, order="F")
     terms = terms[:, None] if terms.ndim == 1 else terms
-    weights = np.ones(len(terms)) if weights is None else weights
+    weights = rows.weights if weights is None else weights * rows.weights
     with np.errstate(all="ignore"):
         return {metric.name: metric.of(rows, terms, weights) for metric in metrics}

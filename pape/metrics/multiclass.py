@@ -45,12 +45,12 @@ class Averaged(Metric):
         return float(np.clip(values @ shares / shares.sum(), self.low, self.high)) if shares.any() else np.nan
 
     def gradient(self, rows: Rows, terms: Floats) -> Floats:
-        values, shares = self._by_class(rows, terms, np.ones(len(rows)))
+        values, shares = self._by_class(rows, terms, rows.weights)
         if not shares.any():
             return np.zeros(terms.shape)
         by_class = [self.binary.gradient(rows.of_class(k), p[:, None]) for k, p in enumerate(terms.T)]
         if self.over == "rows":
-            share_gradients = (shares > 0) * 1.0
+            share_gradients = np.outer(rows.weights, shares > 0)
         else:  # The gradient that gives a rare class's coming and going its true variance.
             share_gradients = np.sqrt(shares * (1 - shares) / np.maximum(terms.sum(axis=0), 1e-12))
         deviations = values - values @ shares / shares.sum()
@@ -62,11 +62,15 @@ class Averaged(Metric):
         )
         shares = weights @ terms
         if self.over != "rows":
-            rare = shares < 40 * weights.max()
+            weightless = np.full(
+                len(rows), 1.0 * (self.over == "seen")
+            )  # A row that weighs nothing is still seen.
+            copies = np.divide(weights, rows.weights, out=weightless, where=rows.weights > 0)
+            rare = copies @ terms < 40 * copies.max()
             shares = np.ones(len(values))
-            shares[rare] = 1 - np.prod((1 - terms[:, rare]).clip(0) ** weights[:, None], axis=0)
-        if self.over == "seen":
-            shares[np.bincount(rows.predictions, weights, len(values)) > 0] = 1
+            shares[rare] = 1 - np.prod((1 - terms[:, rare]).clip(0) ** copies[:, None], axis=0)
+            if self.over == "seen":
+                shares[np.bincount(rows.predictions, copies, len(values)) > 0] = 1
         # An undefined rate counts as 0. An undefined ranking is left out.
         return np.nan_to_num(values), shares * (isinstance(self.binary, CellMetric) | ~np.isnan(values))
 
@@ -86,12 +90,15 @@ class Correlation(Metric):
         return float(np.clip((hits - labelled @ predicted) / np.sqrt(np.prod(spreads)), -1, 1))
 
     def gradient(self, rows: Rows, terms: Floats) -> Floats:
-        if np.isnan(value := self.of(rows, terms, np.ones(len(rows)))):
+        if np.isnan(value := self.of(rows, terms, rows.weights)):
             return np.zeros(terms.shape)
         flags = rows.predictions[:, None] == np.arange(terms.shape[1])
-        labelled, predicted = terms.mean(axis=0), flags.mean(axis=0)
+        shares = rows.weights / rows.weights.sum()
+        labelled, predicted = shares @ terms, shares @ flags
         spreads = 1 - labelled @ labelled, 1 - predicted @ predicted
-        return ((flags - predicted) / np.sqrt(np.prod(spreads)) + value * labelled / spreads[0]) / len(rows)
+        return ((flags - predicted) / np.sqrt(np.prod(spreads)) + value * labelled / spreads[0]) * shares[
+            :, None
+        ]
 
 
 def averaged(binary: Metric, over: Over, name: str) -> Averaged:

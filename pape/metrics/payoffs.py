@@ -21,7 +21,8 @@ class PayoffMetric(Metric):
         return float(np.clip(total if self.grows_with_rows else total / weights.sum(), self.low, self.high))
 
     def gradient(self, rows: Rows, terms: Floats) -> Floats:
-        payoffs = self.payoffs(rows, max(2, terms.shape[1])) / (1 if self.grows_with_rows else len(rows))
+        weights = rows.weights / (1 if self.grows_with_rows else rows.weights.sum())
+        payoffs = self.payoffs(rows, max(2, terms.shape[1])) * weights[:, None]
         return np.diff(payoffs) if terms.shape[1] == 1 else payoffs
 
 
@@ -66,7 +67,9 @@ class Count(Metric):
         return float((weights * terms[:, self.true]) @ (rows.predictions == self.predicted))
 
     def gradient(self, rows: Rows, terms: Floats) -> Floats:
-        return np.outer(rows.predictions == self.predicted, np.arange(terms.shape[1]) == self.true) * 1.0
+        return np.outer(
+            rows.weights * (rows.predictions == self.predicted), np.arange(terms.shape[1]) == self.true
+        )
 
 
 ACCURACY = PayoffMetric(name="accuracy", payoffs=_hits)

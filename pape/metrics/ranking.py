@@ -16,14 +16,15 @@ class RankMetric(Metric):
     """A function of how one class's raw scores order the labels."""
 
     formula: Callable[[Ints, Floats, Floats], float]
-    slopes: Callable[[Ints, Floats], Floats]
+    slopes: Callable[[Ints, Floats, Floats], Floats]
+    """For a unit of each row's weight."""
 
     def of(self, rows: Rows, terms: Floats, weights: Floats) -> float:
         return self.formula(rows.ranks, terms[:, 0], weights)
 
     def gradient(self, rows: Rows, terms: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            slopes = self.slopes(rows.ranks, terms[:, 0])
+            slopes = self.slopes(rows.ranks, terms[:, 0], rows.weights) * rows.weights
         return np.where(np.isfinite(slopes), slopes, 0)[:, None]
 
 
@@ -39,11 +40,11 @@ def roc_auc(ranks: Ints, p: Floats, weights: Floats) -> float:
     return min(1.0, float(positives @ (np.cumsum(negatives) - negatives / 2) / pairs))
 
 
-def _roc_auc_slopes(ranks: Ints, p: Floats) -> Floats:
-    counts = np.bincount(ranks)
+def _roc_auc_slopes(ranks: Ints, p: Floats, weights: Floats) -> Floats:
+    counts = np.bincount(ranks, weights)
     midranks = (np.cumsum(counts) - counts / 2)[ranks]
-    positives, negatives = p.sum(), (1 - p).sum()
-    area = roc_auc(ranks, p, np.ones(len(p)))
+    positives, negatives = weights @ p, weights @ (1 - p)
+    area = roc_auc(ranks, p, weights)
     return (midranks - positives - area * (negatives - positives)) / (positives * negatives)
 
 
@@ -58,11 +59,12 @@ def average_precision(ranks: Ints, p: Floats, weights: Floats) -> float:
     return min(1.0, float(mass @ precision / mass.sum()))
 
 
-def _average_precision_slopes(ranks: Ints, p: Floats) -> Floats:
-    positives, retrieved = np.bincount(ranks, p), _from_top(np.bincount(ranks))
-    own_precision = (_from_top(positives)[ranks] + 1 - p) / retrieved[ranks]
-    lift_to_others = np.cumsum(positives / retrieved)[ranks] - p / retrieved[ranks]
-    return (own_precision + lift_to_others - average_precision(ranks, p, np.ones(len(p)))) / p.sum()
+def _average_precision_slopes(ranks: Ints, p: Floats, weights: Floats) -> Floats:
+    positives = np.bincount(ranks, weights * p)
+    retrieved = _from_top(np.bincount(ranks, weights)).clip(1e-300)
+    own_precision = (_from_top(positives)[ranks] + weights * (1 - p)) / retrieved[ranks]
+    lift_to_others = np.cumsum(positives / retrieved)[ranks] - weights * p / retrieved[ranks]
+    return (own_precision + lift_to_others - average_precision(ranks, p, weights)) / (weights @ p)
 
 
 ROC_AUC = RankMetric(name="roc_auc", formula=roc_auc, slopes=_roc_auc_slopes, undefined_when=ONE_CLASS)

@@ -83,13 +83,14 @@ class MeanMetric(LossMetric):
 
     def gradient(self, rows: Rows, terms: Floats) -> Floats:
         used = terms[:, self.columns]
-        means = used.mean(axis=0)
+        shares = rows.weights / rows.weights.sum()
+        means = shares @ used
         gradient = np.zeros(terms.shape[1])
-        for column, step in zip(self.columns, np.diag(np.abs(used).mean(axis=0) * _STEP), strict=True):
+        for column, step in zip(self.columns, np.diag(shares @ np.abs(used) * _STEP), strict=True):
             if step.sum() > 0:
                 rise = self.formula(*(means + step)) - self.formula(*(means - step))
                 gradient[column] = rise / step.sum() / 2
-        return np.tile(np.nan_to_num(gradient) / len(rows), (len(rows), 1))
+        return np.outer(shares, np.nan_to_num(gradient))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,11 +108,12 @@ class RSquared(LossMetric):
         return 1 - mse / variance
 
     def gradient(self, rows: Rows, terms: Floats) -> Floats:
-        mse, variance, deviations = self._moments(rows, terms, np.full(len(rows), 1 / len(rows)))
+        shares = rows.weights / rows.weights.sum()
+        mse, variance, deviations = self._moments(rows, terms, shares)
         gradient = np.zeros(terms.shape)
         gradient[:, ERROR] = -2 * deviations * mse
         gradient[:, SQUARED] = mse - variance
-        return np.nan_to_num(gradient / variance / variance / len(rows))
+        return np.nan_to_num(gradient / variance / variance * shares[:, None])
 
     @staticmethod
     def _moments(rows: Rows, terms: Floats, shares: Floats) -> tuple[float, float, Floats]:

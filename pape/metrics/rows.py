@@ -1,6 +1,6 @@
 """Validated rows, as estimators see them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Self
 
@@ -22,16 +22,36 @@ class Rows:
     scores: Floats
     predictions: Labels
     features: Floats
+    sample_weight: Floats | None = field(default=None, kw_only=True)
+    """How much each row counts in a metric, in the user's unit."""
 
     @classmethod
-    def of(cls, scores: Floats, predictions: Labels) -> "Rows":
-        return Rows(scores, predictions, np.empty((len(scores), 0)))
+    def of(cls, scores: Floats, predictions: Labels, sample_weight: Floats | None = None) -> "Rows":
+        return Rows(scores, predictions, np.empty((len(scores), 0)), sample_weight=sample_weight)
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def take(self, index: Ints | Bools | slice) -> Self:
-        return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        return type(self)(**{name: column[index] for name, column in columns.items() if column is not None})
+
+    @cached_property
+    def weights(self) -> Floats:
+        return np.ones(len(self)) if self.sample_weight is None else self.sample_weight
+
+    @cached_property
+    def relative_weights(self) -> Floats | None:
+        """For fitting: above 0, with a mean of 1, and the same in any unit. None if the rows count alike."""
+        if self.sample_weight is None or not np.ptp(self.sample_weight):
+            return None
+        return (self.sample_weight / self.sample_weight.mean()).astype(np.float32).astype(float).clip(1e-6)
+
+    def reweighted(self, ratio: Floats | None) -> Floats | None:
+        """The weights to fit with, under this density ratio."""
+        if ratio is None or self.relative_weights is None:
+            return self.relative_weights if ratio is None else ratio
+        return ratio * self.relative_weights
 
     @cached_property
     def ranks(self) -> Ints:
@@ -46,13 +66,16 @@ class Rows:
     @cached_property
     def _against_rest(self) -> list["Rows"]:
         columns = np.asfortranarray(self.scores).T
-        return [Rows(column, self.predictions == k, self.features) for k, column in enumerate(columns)]
+        return [
+            Rows(column, self.predictions == k, self.features, sample_weight=self.sample_weight)
+            for k, column in enumerate(columns)
+        ]
 
     def of_class(self, k: int) -> "Rows":
         """A class that the model does not know has no score, and is never predicted."""
         if k < len(self.by_class):
             return self.by_class[k]
-        return Rows.of(np.zeros(len(self)), self.predictions == k)
+        return Rows.of(np.zeros(len(self)), self.predictions == k, self.sample_weight)
 
     @property
     def leading_scores(self) -> Floats:
@@ -69,6 +92,11 @@ class Reference(Rows):
     """Rows with labels."""
 
     labels: Labels
+
+
+def effective_sample_size(weights: Floats) -> float:
+    """Kish's."""
+    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
 
 
 def every_class(p: Floats) -> Floats:

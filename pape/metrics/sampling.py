@@ -16,19 +16,20 @@ _MATRIX_DRAWS, _ROW_DRAWS, _MOST_ROWS = 2_000, 200, 2_048  # Set by hand.
 
 
 class Sampling:
-    """Samples drawn with replacement. A confusion matrix is drawn directly; other metrics need the rows."""
+    """Samples drawn with replacement. An unweighted confusion matrix is drawn directly; all else needs the rows."""
 
     def __init__(self, metrics: Sequence[Metric], rows: Rows, terms: Floats) -> None:
         self._metrics = metrics
-        self._rows = Rows.of(rows.scores, rows.predictions)
+        self._rows = Rows.of(rows.scores, rows.predictions, rows.sample_weight)
         self._terms = terms
         self._drawn: dict[int, pd.DataFrame] = {}
         self._skews: dict[str, float] = {}
 
     def values(self, metric: Metric, size: int) -> Floats:
         """The metric on many samples of `size` rows. NaN where it is undefined."""
-        if isinstance(metric, CellMetric):
-            shares = Cells.tally(self._rows.predictions, self._terms[:, 0], np.ones(len(self._rows)))
+        if self._is_drawn_directly(metric):
+            assert isinstance(metric, CellMetric)
+            shares = Cells.tally(self._rows.predictions, self._terms[:, 0], self._rows.weights)
             matrices = np.random.default_rng(0).multinomial(
                 size, np.divide(shares, sum(shares)), _MATRIX_DRAWS
             )
@@ -51,9 +52,12 @@ class Sampling:
             self._skews[metric.name] = float(pd.Series(shares / shares.std()).skew()) if shares.std() else 0.0
         return self._skews[metric.name] / math.sqrt(size)
 
+    def _is_drawn_directly(self, metric: Metric) -> bool:
+        return isinstance(metric, CellMetric) and self._rows.sample_weight is None
+
     def _on_rows(self, size: int) -> pd.DataFrame:
         if size not in self._drawn:
-            metrics = [metric for metric in self._metrics if not isinstance(metric, CellMetric)]
+            metrics = [metric for metric in self._metrics if not self._is_drawn_directly(metric)]
             samples = np.random.default_rng(0).integers(len(self._rows), size=(_ROW_DRAWS, size))
             self._drawn[size] = pd.DataFrame(
                 evaluate(metrics, self._rows.take(rows), self._terms[rows]) for rows in samples

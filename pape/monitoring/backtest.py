@@ -9,7 +9,7 @@ import pandas as pd
 
 from pape.errors import InputError
 from pape.monitoring.progress import track
-from pape.monitoring.reference import FittedReference
+from pape.monitoring.reference import FittedReference, outputs_of
 from pape.tables.reference import CleanReference
 from pape.tracking.chunks import DEFAULT_CHUNK_SIZE, Chunking
 from pape.tracking.limits import FEWEST_ROWS
@@ -32,16 +32,15 @@ def run_backtest(
     problem = first.schema.problem
     size = len(later[0])
     chunks = [first.chunk(rows, rows["label"].to_numpy()) for rows in later]
-    truths = [
-        problem.realized(first.metrics, problem.rows(c.scores, c.predictions), c.labels) for c in chunks
-    ]
+    outputs = [outputs_of(first.schema, rows) for rows in later]
+    truths = [problem.realized(first.metrics, own, c.labels) for own, c in zip(outputs, chunks, strict=True)]
     budgets = [budget for budget in DEFAULT_BUDGETS if budget < size] if budgets is None else budgets
     policies = [LabelPolicy(budget, choice="method") for budget in dict.fromkeys([0, *budgets])]
 
-    unchanged = replace(first, table=past).stats().limits.at(size)
+    unchanged = replace(first, table=past).stats().limits
     records = [
-        (name, "test_set", 0, unchanged[name].reference, math.nan, math.nan, value)
-        for truth in truths
+        (name, "test_set", 0, unchanged.of(own)[name].reference, math.nan, math.nan, value)
+        for own, truth in zip(outputs, truths, strict=True)
         for name, value in truth.items()
     ]
     notes = []

@@ -35,8 +35,21 @@ _STRAY_DATES = NoticeKind(
     "stray_dates",
     "Rows dated long {side} all others: {count:,}, such as data row {row:,} of {file}, on {date}.",
 )
+UNSCORED_ROWS = NoticeKind(
+    "unscored_rows",
+    "Rows that lack the scores of {model!r}, which serves then: {count:,}. Send them with its scores, or promote the "
+    "model that did serve.",
+)
 DATA_FAULTS = BROKEN_FEATURE_CODES | {
-    kind.code for kind in (MISSING_PERIODS, REPEATED_IDS, _UNMATCHED_LABELS, _AMBIGUOUS_LABELS, _STRAY_DATES)
+    kind.code
+    for kind in (
+        MISSING_PERIODS,
+        REPEATED_IDS,
+        _UNMATCHED_LABELS,
+        _AMBIGUOUS_LABELS,
+        _STRAY_DATES,
+        UNSCORED_ROWS,
+    )
 }
 NEW_CLASSES = NoticeKind(
     "new_classes", "Some labels have no column of scores, so they count as the model's errors: {classes}."

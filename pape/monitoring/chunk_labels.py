@@ -16,7 +16,7 @@ from pape.metrics.definitions import Metric, evaluate
 from pape.metrics.rows import every_class
 from pape.monitoring.arrivals import Arrived
 from pape.monitoring.chunk_result import MetricResult
-from pape.monitoring.reference import FittedReference
+from pape.monitoring.reference import FittedReference, outputs_of
 from pape.tracking.detector import LabelResidual
 from pape.tracking.limits import FEWEST_ROWS
 from pape.tracking.replay import Chunk
@@ -80,7 +80,7 @@ class ChunkLabels:
         self._arrived = arrived
         self._own_estimates = estimates
         self._label_free = estimates.label_free_forecast or estimates.forecast
-        self._outputs = self._problem.rows(chunk.scores, chunk.predictions)
+        self._outputs = outputs_of(reference.schema, chunk.source)
         self._has_set_aside = bool((~np.isnan(arrived.held) & np.isnan(chunk.labels)).any())
 
         has_label = ~np.isnan(arrived.labels)
@@ -162,10 +162,10 @@ class ChunkLabels:
             result = replace(
                 result, residual=LabelResidual.of(metric, self._label_free, self._known, self._terms)
             )
-        if len(self._known) < FEWEST_ROWS:
+        if np.count_nonzero(self._labelled.weights) < FEWEST_ROWS:
             return result
 
-        band = self._limits.at(len(self._known))[metric.name]
+        band = self._limits.of(self._labelled)[metric.name]
         expected = self._expected_of_labelled(metric)
         from_inputs = expected.value - band.reference
         # Rows that were expected to do worse than the rest of their chunk, as chosen ones are, get that much room.

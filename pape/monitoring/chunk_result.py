@@ -42,6 +42,8 @@ class ChunkResult:
     stop: int
     rows: int
     labelled_rows: int
+    model: str | None = None
+    """In the timeline of a history that has several."""
     segment: str | None = None
     period: str | None = None
     first_time: str | None = None

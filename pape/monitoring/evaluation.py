@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,13 @@ from pape.base.arrays import Floats
 from pape.base.notices import Notice, NoticeKind
 from pape.errors import InputError
 from pape.estimators.adapter import Adapter
-from pape.estimators.result import CANNOT_TELL, Result
-from pape.metrics.definitions import Metric, evaluate
+from pape.estimators.result import CANNOT_TELL, UNDEFINED, Estimate, Result
+from pape.estimators.thresholds import ThresholdCurve
+from pape.metrics.definitions import Metric, MetricSpecs, evaluate
 from pape.monitoring.chunk_labels import CONTRADICTED, ChunkLabels, ReadyChunk
 from pape.monitoring.chunk_result import ChunkResult, MetricResult
 from pape.monitoring.feature_checks import BROKEN_INPUT_CODES
-from pape.monitoring.reference import FittedReference
+from pape.monitoring.reference import FittedReference, outputs_of
 from pape.shift.label_coverage import UNLABELLED_REGION
 from pape.tables.label_times import DAY
 from pape.tracking.limits import FEWEST_ROWS, Band
@@ -42,15 +44,16 @@ _THIN_SEGMENT = NoticeKind(
     "thin_segment",
     "The reference has too little of this segment, so it is compared with the whole reference.",
 )
+_WEIGHTLESS = NoticeKind("zero_weights", "Every row has a weight of 0, so no metric has a value.")
 _LABELS_NEEDED = NoticeKind("labels_needed", "About {count:,} chosen labels would decide it.", "note")
 _CONTRADICTIONS = BROKEN_INPUT_CODES | {CONTRADICTED}
 """Every estimate assumes the reference's model, pipeline and concept. These notices say that one has changed."""
 
 
-def evaluate_chunks(
+def chunk_evaluators(
     reference: FittedReference, frames: Iterable[pd.DataFrame], now: int | None = None
-) -> Iterator[ChunkResult]:
-    """The chunks come by segment, and then in time order."""
+) -> Iterator["ChunkEvaluator"]:
+    """The chunks come by segment, and then in time order. Use each before taking the next."""
     for segment, own in groupby(frames, _segment_of):
         estimator = advanced(reference, reference.estimator(segment), now)
         waiting: deque[ReadyChunk] = deque()
@@ -59,7 +62,7 @@ def evaluate_chunks(
             replay(estimator, chunks, NO_DELAY, lag=estimator.smoothing_lag)
         ):
             labels_needed = partial(estimator.labels_needed, number)
-            yield ChunkEvaluator(reference, waiting.popleft(), estimate(), labels_needed).result()
+            yield ChunkEvaluator(reference, waiting.popleft(), estimate(), labels_needed)
             estimator.forget(number)
 
 
@@ -109,7 +112,10 @@ class ChunkEvaluator:
         self._filling = filling
         self._rows: pd.DataFrame = ready.chunk.source
         self._segment = _segment_of(self._rows)
-        self._bands = reference.stats(self._segment).limits.at(len(self._rows))
+        outputs = outputs_of(reference.schema, self._rows)
+        if not outputs.weights.any():
+            estimates = Result(dict.fromkeys(estimates, Estimate(math.nan)), [_WEIGHTLESS()])
+        self._bands = reference.stats(self._segment).limits.of(outputs)
         self._labels = ChunkLabels(reference, self._segment, ready, estimates)
         self._estimates = self._labels.bounded(estimates)
 
@@ -147,6 +153,11 @@ class ChunkEvaluator:
             metrics=[metric.without_alerts() for metric in metrics] if self._filling else metrics,
             notices=notices,
         )
+
+    def by_threshold(self, metrics: MetricSpecs, thresholds: Any) -> ThresholdCurve:
+        curve = self._estimates.by_threshold(metrics, thresholds, self._reference.confidence)
+        of_alerts = {kind.code for kind in (_TOO_FEW_ROWS, _NO_ALERT_POSSIBLE, UNDEFINED)}
+        return replace(curve, warnings=[one for one in self.result().notices if one.code not in of_alerts])
 
     def _estimated(self, metric: Metric) -> MetricResult:
         estimate = self._estimates[metric.name]

@@ -14,13 +14,14 @@ from sklearn.exceptions import NotFittedError
 
 from pape.base.names import as_text, fold
 from pape.errors import InputError
+from pape.estimators.thresholds import THRESHOLD_METRICS, ThresholdCurve
 from pape.metrics.custom import business_value
 from pape.metrics.definitions import Metric, MetricSpecs
 from pape.monitoring import storage
 from pape.monitoring.arrivals import AS_OF_UNUSED
 from pape.monitoring.backtest import run_backtest
 from pape.monitoring.estimates import Estimates
-from pape.monitoring.evaluation import evaluate_chunks
+from pape.monitoring.evaluation import chunk_evaluators
 from pape.monitoring.methods import DEFAULT_METHOD, METHODS, SHARED_SETTINGS, MethodChoice, method_to_json
 from pape.monitoring.production import Production
 from pape.monitoring.progress import track
@@ -50,8 +51,10 @@ _OF_THE_COLUMNS = (
     "segment",
     "label_time",
     "due",
+    "sample_weight",
 )
 _OF_THE_METHOD = ("method", "metrics", "value_matrix", "confidence", "random_state")
+_NEEDS_TIMES = "Periods, time zones and date formats need a column of dates: give --timestamp (timestamp=)."
 
 
 @dataclass(eq=False)
@@ -77,6 +80,8 @@ class Monitor:
         `text` says that they are free text.
     id, timestamp, segment : str, optional
         The columns that join labels to rows, that order the rows, and whose values are each monitored apart.
+    sample_weight : str, optional
+        The column of how much each row counts in every metric, such as an amount of money or a survey weight.
     label_time, due : str, optional
         The columns of when each label became known, and of when it was due. With `label_time`, the tracker allows
         for classes that are reported sooner than others.
@@ -117,6 +122,7 @@ class Monitor:
     text: Sequence[str] | None = None
     id: str | None = None
     timestamp: str | None = None
+    sample_weight: str | None = None
     label_time: str | None = None
     due: str | None = None
     labels_mature_after: str | timedelta | None = None
@@ -160,19 +166,13 @@ class Monitor:
         """
         reference = self.fitted_reference()
         chunking = Chunking(chunk_size, chunks, period)
-        schema = self._schema(id or self.id)
-        timezone = timezone or self.timezone
-        if (period or timezone or (date_format and not schema.dates)) and not schema.roles.timestamp:
-            raise InputError(
-                "Periods, time zones and date formats need a column of dates: give --timestamp (timestamp=)."
-            )
-        if as_of is not None and not (schema.roles.of_arrival or self.labels_mature_after):
-            raise InputError(AS_OF_UNUSED)
-        now = None if as_of is None else read_as_of(as_of, timezone)
-        rows = Production(production, labels, schema, date_format or self.date_format, timezone)
+        if period and not self.schema_.roles.timestamp:
+            raise InputError(_NEEDS_TIMES)
+        rows, now = self._open(production, labels, id, date_format, timezone, as_of)
         with rows.chunks(chunking) as (total, frames):
             now, of_clock = reference.arrivals.now(now, rows.newest)
-            results = list(track(evaluate_chunks(reference, frames, now), "Estimating", "chunk", total))
+            evaluators = track(chunk_evaluators(reference, frames, now), "Estimating", "chunk", total)
+            results = [evaluator.result() for evaluator in evaluators]
         return tabulate(
             reference,
             results,
@@ -181,6 +181,29 @@ class Monitor:
             notes=rows.notes,
             faults=[*rows.faults, *of_clock],
         )
+
+    def by_threshold(
+        self,
+        production: Any,
+        metrics: MetricSpecs | None = None,
+        thresholds: Any = 100,
+        *,
+        labels: Any = None,
+        as_of: Any = None,
+    ) -> ThresholdCurve:
+        """As `Result.by_threshold`, with all of `production` as one chunk. A `value_matrix` adds its metric."""
+        reference = self.fitted_reference()
+        if (problem := reference.schema.problem).name != "binary":
+            raise InputError(f"Only a binary model has a threshold, and this is a {problem.name} one.")
+        resolved = resolve_metrics(
+            problem, THRESHOLD_METRICS if metrics is None else metrics, self.value_matrix
+        )
+        rows, now = self._open(production, labels, as_of=as_of)
+        with rows.chunks(Chunking(count=1)) as (_, frames):
+            now, of_clock = reference.arrivals.now(now, rows.newest)
+            together = pd.concat(frames, ignore_index=True).drop(columns="segment", errors="ignore")
+        curve = next(chunk_evaluators(reference, [together], now)).by_threshold(resolved, thresholds)
+        return replace(curve, warnings=[*curve.warnings, *rows.faults, *of_clock])
 
     def backtest(
         self,
@@ -270,6 +293,25 @@ class Monitor:
         schema = self.reference_.schema
         return replace(schema, roles=replace(schema.roles, id=None if key is None else str(key)))
 
+    def _open(
+        self,
+        production: Any,
+        labels: Any,
+        key: str | None = None,
+        date_format: str | None = None,
+        timezone: str | None = None,
+        as_of: Any = None,
+    ) -> tuple[Production, int | None]:
+        """With `as_of` in microseconds."""
+        schema = self._schema(key or self.id)
+        timezone = timezone or self.timezone
+        if (timezone or (date_format and not schema.dates)) and not schema.roles.timestamp:
+            raise InputError(_NEEDS_TIMES)
+        if as_of is not None and not (schema.roles.of_arrival or self.labels_mature_after):
+            raise InputError(AS_OF_UNUSED)
+        now = None if as_of is None else read_as_of(as_of, timezone)
+        return Production(production, labels, schema, date_format or self.date_format, timezone), now
+
     def _adopt(self, reference: CleanReference) -> Self:
         fitted = self._with_method(MethodChoice.of(self.method), reference)
         if fitted.obstacle:
@@ -309,7 +351,7 @@ class Monitor:
         seed = self._setting("random_state")
         if not isinstance(seed, Integral) or int(seed) < 0:
             raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
-        metrics = _metrics(reference.schema.problem, self._setting("metrics"), self.value_matrix)
+        metrics = resolve_metrics(reference.schema.problem, self._setting("metrics"), self.value_matrix)
         return FittedReference(
             method,
             reference,
@@ -326,7 +368,7 @@ class Monitor:
         )
         roles = Roles(
             str(self.label),
-            _score_columns(self.score, reference),
+            score_columns(self.score, reference),
             prediction,
             key,
             timestamp,
@@ -336,7 +378,12 @@ class Monitor:
             label_time,
             due,
             _names(self._setting("text")) or [],
+            None if self.sample_weight is None else str(self.sample_weight),
         )
+        if pd.api.types.is_list_like(self.sample_weight):
+            raise InputError(
+                "sample_weight must name a column, which the reference and production both have."
+            )
         unreported_label = self._setting("unreported_label")
         if self.labels_mature_after and not timestamp:
             raise InputError("A maturity needs each row's time. Give --timestamp (timestamp=).")
@@ -399,16 +446,16 @@ def _distinct_methods(methods: Sequence[Any]) -> list[MethodChoice]:
     return list(choices.values())
 
 
-def _score_columns(score: Any, reference: Any) -> tuple[str, ...]:
+def score_columns(score: Any, source: Any) -> tuple[str, ...]:
     """Commas part the names, unless one column has them in its name."""
-    if isinstance(score, str) and "," in score and not open_table(reference, "reference", score).find(score):
+    if isinstance(score, str) and "," in score and not open_table(source, "reference", score).find(score):
         score = [name.strip() for name in next(csv.reader([score], skipinitialspace=True)) if name.strip()]
     if not (names := _names(score)):
         raise InputError("Name the column of scores, with --score (score=).")
     return tuple(names)
 
 
-def _metrics(problem: Problem, specs: MetricSpecs | None, value_matrix: Any) -> list[Metric]:
+def resolve_metrics(problem: Problem, specs: MetricSpecs | None, value_matrix: Any) -> list[Metric]:
     """Names may be in any letter case. A value matrix adds its metric, or fills the place that names it."""
     value = [] if value_matrix is None else [business_value(value_matrix, per_row=True)]
     specs = [specs] if isinstance(specs, str) else specs

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,11 @@ from pape.tracking.limits import FEWEST_ROWS, Limits
 from pape.tracking.replay import Chunk
 
 
+def outputs_of(schema: Schema, rows: pd.DataFrame, features: Floats | None = None) -> Rows:
+    """Of clean rows."""
+    return schema.problem.rows(schema.scores(rows), schema.predictions(rows), features, schema.weights(rows))
+
+
 class ReferenceStats:
     """What a chunk is compared with: its segment's reference rows, or all of them."""
 
@@ -35,8 +41,7 @@ class ReferenceStats:
         self, rows: pd.DataFrame, schema: Schema, metrics: Sequence[Metric], given_limits: Mapping[str, float]
     ) -> None:
         self.labels = schema.labels(rows)
-        outputs = schema.problem.rows(schema.scores(rows), schema.predictions(rows))
-        self.limits = Limits(schema.problem, metrics, outputs, self.labels, given_limits)
+        self.limits = Limits(schema.problem, metrics, outputs_of(schema, rows), self.labels, given_limits)
         self.features = FeatureChecks(rows, schema)
 
 
@@ -74,6 +79,8 @@ class FittedReference:
             return "it needs features, and the reference was read without them"
         if self.needs.more_than_scores and not self.schema.features:
             return "it needs features, and the reference has none"
+        if self.schema.roles.sample_weight and not estimator.takes_sample_weight:
+            return "it cannot use sample weights"
         if self.needs.other_models:
             return "it needs the scores of other models, which only the benchmark provides"
         if (
@@ -123,7 +130,7 @@ class FittedReference:
     def _outputs(self, rows: pd.DataFrame, coding: FeatureCoding | None) -> Rows:
         schema = self.schema
         features = coding.encode(schema.feature_frame(rows)) if coding else None
-        return schema.problem.rows(schema.scores(rows), schema.predictions(rows), features)
+        return outputs_of(schema, rows, features)
 
     def set_limits(self, given: Mapping[str, float]) -> None:
         if given != self.given_limits:
@@ -155,7 +162,7 @@ class FittedReference:
             schema.feature_frame(rows),
             *outputs,
             labels,
-            offered={"new_classes": True},
+            offered={"new_classes": True} | self._weighting(rows),
             source=rows,
             timing=timing,
         )
@@ -165,8 +172,9 @@ class FittedReference:
         if (scope := self._training_scope(segment)) not in self._notices:
             schema = self.schema
             rows = self._rows(scope)
-            outputs = schema.problem.rows(schema.scores(rows), schema.predictions(rows))
-            self._notices[scope] = schema.problem.reference_notices(outputs, schema.labels(rows))
+            self._notices[scope] = schema.problem.reference_notices(
+                outputs_of(schema, rows), schema.labels(rows)
+            )
         return self._notices[scope]
 
     @property
@@ -189,7 +197,15 @@ class FittedReference:
             with suppress(InputError):
                 self.schema.problem.require_usable(labels[own])
                 known[segment] = own
-        return {segment: own for segment, own in known.items() if len(own) >= FEWEST_ROWS}
+        weights = outputs_of(self.schema, rows).weights
+        return {
+            segment: own for segment, own in known.items() if np.count_nonzero(weights[own]) >= FEWEST_ROWS
+        }
+
+    def _weighting(self, rows: pd.DataFrame) -> dict[str, Any]:
+        """Rows that weigh nothing at all have no metrics, but their labels may still teach the method."""
+        weights = self.schema.weights(rows)
+        return {} if weights is None else {"sample_weight": weights if weights.any() else np.ones(len(rows))}
 
     def _rows(self, segment: str | None) -> pd.DataFrame:
         return self.table.rows if segment is None else self.table.rows.iloc[self.known_segments[segment]]
@@ -216,7 +232,11 @@ class FittedReference:
             timing = self.arrivals.reference_timing if self.nowcasts else None
             times = timing._asdict() if timing else {}
             return estimator.fit(
-                X, schema.labels(rows), schema.scores(rows), predictions=schema.predictions(rows), **times
+                X,
+                schema.labels(rows),
+                schema.scores(rows),
+                predictions=schema.predictions(rows),
+                **times | self._weighting(rows),
             )
 
 

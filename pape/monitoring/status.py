@@ -25,7 +25,7 @@ GRACE_CHUNKS = 2
 
 Point = Any
 """A row of the table of estimates as a named tuple, with the fields that `annotate` adds."""
-_OPTIONAL = dict.fromkeys(["segment", "period", "first_time", "last_time"]) | dict.fromkeys(
+_OPTIONAL = dict.fromkeys(["model", "segment", "period", "first_time", "last_time"]) | dict.fromkeys(
     ["first_estimate", "first_lower", "first_upper"], math.nan
 )
 
@@ -54,6 +54,12 @@ def time_ranks(table: pd.DataFrame) -> pd.Series:
     """Each row's place in time, from 0. Segments share the rank of a period."""
     times = ["first_time", "last_time"] if "first_time" in table else ["chunk"]
     return table.groupby("period" if "period" in table else times).ngroup()
+
+
+def switches(rows: pd.DataFrame) -> np.ndarray:
+    """For one series' annotated rows: whether each is the first of a model that replaced another."""
+    models = pd.factorize(rows["model"])[0]
+    return np.diff(models, prepend=models[0]) != 0
 
 
 def annotate(
@@ -178,15 +184,15 @@ class MetricSeries:
 
 
 def _shows_end_of(alert: Point, point: Point) -> bool:
-    """An estimate that missed a drop cannot show its end: that takes labels."""
-    return point.state == "ok" and (alert.alert or point.checked)
+    """An estimate that missed a drop cannot show its end: that takes labels, or another model."""
+    return point.state == "ok" and (alert.alert or point.checked or point.model != alert.model)
 
 
 def _are_apart(first: Point, *rest: Point) -> bool:
     """Whether two alerts, the first and the last of these chunks, belong to different incidents."""
     *between, second = rest
     healthy = [point for point in between if _shows_end_of(first, point) or _shows_end_of(second, point)]
-    return any(map(_is_clear_of_limit, healthy)) or len(healthy) > GRACE_CHUNKS
+    return first.model != second.model or any(map(_is_clear_of_limit, healthy)) or len(healthy) > GRACE_CHUNKS
 
 
 def _is_clear_of_limit(point: Point) -> bool:

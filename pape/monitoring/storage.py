@@ -21,7 +21,7 @@ from pape.tables.schema import Schema
 FORMAT = "pape-monitor"
 VERSION = 3
 """2 added multiclass and regression problems. 3 added a method that is an estimator with its settings,
-label times, text, embeddings and logits."""
+label times, text, embeddings, logits and weights."""
 
 
 def write_monitor(path: Path, settings: dict[str, Any], reference: CleanReference) -> None:

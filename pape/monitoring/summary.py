@@ -103,6 +103,8 @@ class Summary:
     """Those whose estimates are too weak to call any metric healthy, even if another has an alert."""
     withdrawn_alerts: frozenset[int] = frozenset()
     """A history's chunks that once had an alert, and no longer have one."""
+    models: list[Notice] = field(default_factory=list)
+    """A history's promotions, and how each challenger compares with its champion."""
 
     def __post_init__(self) -> None:
         warnings = [*(fault for fault in self.faults if fault.severity == "warning"), *map(str, self.topics)]

@@ -20,9 +20,9 @@ _COLUMNS = """
     chunk start stop metric estimate lower upper realized alert warnings segment period first_time last_time rows
     labelled_rows reference limit probability_below_limit realized_alert outside_interval change_from_inputs
     change_unexplained effective_sample_size shift_strength outside_support shifted_features upper_limit
-    probability_beyond_limit status filling concept_shift
+    probability_beyond_limit status filling concept_shift model
 """.split()  # noqa: SIM905
-_IF_KNOWN = ["segment", "period", "first_time", "last_time"]
+_IF_KNOWN = ["model", "segment", "period", "first_time", "last_time"]
 _WARNING_SEPARATOR = " | "
 
 _NO_LABELS = NoticeKind(
@@ -106,7 +106,9 @@ def _detect_concept_shifts(
     n_series = (len(reference.schema.segment_names) or 1) * len(reference.metrics)
     sides: list[list[str]] = [[] for _ in chunks]
     spans = []
-    for _, group in groupby(range(len(chunks)), lambda number: chunks[number].segment):
+    for _, group in groupby(
+        range(len(chunks)), lambda number: (chunks[number].segment, chunks[number].model)
+    ):
         numbers = list(group)
         for place, metric in enumerate(reference.metrics):
             detection = detect_shifts(

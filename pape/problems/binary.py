@@ -30,6 +30,7 @@ _METRICS = [
     confusion.SPECIFICITY,
     confusion.BALANCED_ACCURACY,
     confusion.MCC,
+    confusion.PREDICTED_POSITIVE_RATE,
     ranking.ROC_AUC,
     ranking.AVERAGE_PRECISION,
     payoffs.LOG_LOSS,

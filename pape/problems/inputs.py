@@ -12,6 +12,7 @@ from pape.base.names import as_text
 from pape.errors import InputError, RowsError
 
 _ROUNDING = 1e-5  # a few steps of single precision
+_LARGEST_WEIGHT = 1e30  # MCC multiplies four sums of them.
 _MANY_ROWS = 50  # Set by hand. So many logits of a useful model do not all lie in [0, 1].
 
 
@@ -120,6 +121,19 @@ def read_weights(values: Any, n_reference: int) -> Floats:
             f"weights must hold a finite, non-negative number for each of the {n_reference:,} reference rows, "
             "and not all 0."
         )
+    return weights
+
+
+def read_sample_weight(values: Any, count: int) -> Floats | None:
+    if values is None:
+        return None
+    name = with_column_name(values, "sample_weight")
+    weights = read_numbers(values, name)
+    require_length(weights, name, count)
+    refuse(weights < 0, name, "negative", "Give each row a weight from 0 up.")
+    refuse(weights > _LARGEST_WEIGHT, name, f"beyond {_LARGEST_WEIGHT:g}", "Use a larger unit.")
+    if not weights.any():
+        raise InputError(f"{name} is 0 in every row, so no metric has a value. Give some rows a weight.")
     return weights
 
 

@@ -56,10 +56,17 @@ class Problem:
     def spell(self, labels: Labels) -> np.ndarray:
         return np.array([*self.classes, "a new class"], dtype=object).take(labels.astype(int), mode="clip")
 
-    def rows(self, scores: Floats, predictions: Labels, features: Floats | None = None) -> Rows:
+    def rows(
+        self,
+        scores: Floats,
+        predictions: Labels,
+        features: Floats | None = None,
+        sample_weight: Floats | None = None,
+    ) -> Rows:
         """From arrays that are coded already, whatever type they were stored in."""
         coded = np.asarray(predictions, dtype=self._implied_by(scores[:1]).dtype)
-        return Rows.of(scores, coded) if features is None else Rows(scores, coded, features)
+        features = np.empty((len(scores), 0)) if features is None else features
+        return Rows(scores, coded, features, sample_weight=sample_weight)
 
     def terms(self, rows: Rows, labels: Labels) -> Floats:
         raise NotImplementedError

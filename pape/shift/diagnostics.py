@@ -10,7 +10,8 @@ from pape.base.arrays import Bools, Floats, Ints
 from pape.base.names import quoted
 from pape.base.notices import Notice, NoticeKind
 from pape.features.coding import FeatureCoding
-from pape.shift.raking import Raker, effective_sample_size
+from pape.metrics.rows import effective_sample_size
+from pape.shift.raking import Raker
 from pape.shift.support import Support
 
 # All were set by hand. Rows out of support count if their share is both this much above the usual, and significant.

@@ -7,16 +7,13 @@ import numpy as np
 
 from pape.base.arrays import Bools, Floats, Ints
 from pape.learners.partitions import Partition
+from pape.metrics.rows import effective_sample_size
 from pape.shift.pairs import Pairs
 
 # Set by hand, so that an unshifted chunk is almost never raked. docs/methods.md says what each is worth.
 _MIN_Z, _MIN_EXPECTED_COUNT = 4.0, 0.1
 _BINS, _RAKED_PAIRS = 16, 3  # Set by hand.
 _MAX_ROWS = 100_000  # keeps a chunk's cost flat on larger references
-
-
-def effective_sample_size(weights: Floats) -> float:
-    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 class Margin(NamedTuple):

@@ -37,6 +37,11 @@ def read_ids(column: pd.Series, table: Table) -> pd.Series:
     return ids.mask(ids.str.fullmatch(_UUID), ids.str.lower())
 
 
+def typed_ids(ids: pd.Series) -> pd.Series:
+    """As integers if all can be, so that they join with the user's own."""
+    return ids.astype("int64") if ids.str.fullmatch(r"0|-?[1-9]\d{0,17}").all() else ids
+
+
 def long_ids(ids: pd.Series) -> pd.Series:
     """A sample of those that have more digits than a float32 keeps."""
     return ids[ids.str.fullmatch(r"-?\d{9,40}")].head(1_000)

@@ -27,7 +27,7 @@ def embedding_width(column: pd.Series) -> int:
     """The usual length of a column's lists, if most of its first cells are lists of numbers. Otherwise 0."""
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
         return 0
-    filled = (cell for cell in column.dropna() if not _is_missing(cell))
+    filled = (cell for cell in column.dropna() if not is_empty(cell))
     widths = [_width(cell) for cell, _ in zip(filled, range(_SAMPLE_CELLS), strict=False)]
     return statistics.mode(widths) if widths else 0
 
@@ -39,7 +39,7 @@ def parse_vectors(column: pd.Series, width: int) -> tuple[np.ndarray, Bools]:
     with np.errstate(over="ignore"):
         for row, cell in enumerate(column):
             if len(numbers := list_in(cell)) != width:
-                is_missing[row] = _is_missing(cell)
+                is_missing[row] = is_empty(cell)
                 continue
             try:
                 vectors[row] = numbers
@@ -90,7 +90,7 @@ def abbreviate_embeddings(column: pd.Series) -> pd.Series:
     )
 
 
-def _is_missing(cell: Any) -> bool:
+def is_empty(cell: Any) -> bool:
     return cell.strip().lower() in MISSING_WORDS if isinstance(cell, str) else pd.isna(cell) is True
 
 

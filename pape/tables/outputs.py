@@ -52,9 +52,9 @@ def learn_problem(
     labels: pd.Series, scores: pd.DataFrame | None, table: Table, detect: Callable[..., P]
 ) -> P:
     """`detect(labels, scores, name=...)` finds the problem. Every row needs a label."""
-    numbers = None if scores is None else _score_numbers(scores, table)
+    numbers = None if scores is None else read_score_numbers(scores, table)
     names = [] if numbers is None else list(map(str, numbers))
-    texts = _class_names(labels, table, keep=_classes_like_missing_words(labels, names))
+    texts = read_class_names(labels, table, keep=_classes_like_missing_words(labels, names))
     refuse_missing(labels, texts.isna().to_numpy(), table, "label")
     with _locate_errors(labels.to_frame(), table):
         # Typed numbers keep their order, in which scikit-learn gives the classes' scores.
@@ -63,7 +63,7 @@ def learn_problem(
 
 
 def read_scores(columns: pd.DataFrame, table: Table, problem: ProblemLike) -> Floats:
-    numbers = _score_numbers(columns, table)
+    numbers = read_score_numbers(columns, table)
     with _locate_errors(columns, table):
         return problem.read_scores(numbers, f"The score of {table.name}")
 
@@ -77,7 +77,7 @@ def read_labels(
         with _locate_errors(column[~np.isnan(labels)].to_frame(), table):
             problem.read_labels(labels[~np.isnan(labels)])
         return labels
-    texts = _class_names(column, table, keep=set(map(fold, problem.classes)))
+    texts = read_class_names(column, table, keep=set(map(fold, problem.classes)))
     labels = np.full(len(column), np.nan)
     known = texts.notna().to_numpy()
     with _locate_errors(column[known].to_frame(), table):
@@ -120,7 +120,9 @@ def read_predictions(
 def refuse_missing(column: pd.Series, missing: np.ndarray, table: Table, what: str) -> None:
     if missing.any():
         name = str(column.name)
-        count = sum(_class_names(batch[name], table).isna().sum() for batch in table.batches([name], [name]))
+        count = sum(
+            read_class_names(batch[name], table).isna().sum() for batch in table.batches([name], [name])
+        )
         raise InputError(
             f"{describe_cell(column, missing, table)}, where a {what} belongs. Rows without a {what}: {count:,}. "
             "Fill them in or remove them."
@@ -138,7 +140,7 @@ def _locate_errors(columns: pd.DataFrame, table: Table) -> Iterator[None]:
         raise InputError(f"{cell}, the first with this fault: {error.fault}. {error.remedy}") from None
 
 
-def _class_names(column: pd.Series, table: Table, keep: Collection[str] = ()) -> pd.Series:
+def read_class_names(column: pd.Series, table: Table, keep: Collection[str] = ()) -> pd.Series:
     """In their own letter case, on which the order of the classes depends."""
     texts = without_zero_fraction(read_text(column), table.decimal_mark)
     composed = pc.utf8_normalize(pa.array(texts), "NFKC")
@@ -154,7 +156,7 @@ def _classes_like_missing_words(labels: pd.Series, names: list[str]) -> set[str]
     return named | {"none", "na"} if len(names) > 2 else named | {"none"}
 
 
-def _score_numbers(columns: pd.DataFrame, table: Table) -> pd.DataFrame:
+def read_score_numbers(columns: pd.DataFrame, table: Table) -> pd.DataFrame:
     first = columns.iloc[:, 0]
     if columns.shape[1] == 1 and any(len(list_in(cell)) for cell in first.dropna().head(3)):
         return _expand_lists(first, table)

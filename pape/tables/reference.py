@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic
 
+import numpy as np
 import pandas as pd
 
 from pape.base.names import did_you_mean, fold, quoted
@@ -17,6 +18,7 @@ from pape.tables.schema import Roles, Schema
 from pape.tables.sources import open_table
 from pape.tables.table import Table
 from pape.tables.times import find_timezone, read_times
+from pape.tables.weights import require_some_weight
 
 CELLS_IN_SAMPLE = 10_000_000
 _NO_FEATURES = "Features: none, since this method uses the scores alone."
@@ -47,6 +49,7 @@ def read_reference(
     zone = timezone and find_timezone(timezone)
     optional = [name for name in (roles.prediction, roles.segment, roles.timestamp) if name]
     named = [roles.label, *roles.scores, *filter(table.find, optional), *roles.of_arrival.values()]
+    named += filter(None, [roles.sample_weight])
     others = [name for name in table.columns if name != roles.id]
     if roles.features is not None:
         others = [*roles.features, *roles.text]
@@ -80,6 +83,7 @@ def read_reference(
     del sample
     rows, times = _clean(batches, schema, table, date_format)
     problem.require_usable(schema.labels(rows))
+    require_some_weight(np.max(rows.get("weight", 1)), len(rows), roles.sample_weight, table)
     if roles.timestamp in times:
         try:
             rows = _in_time_order(rows, times, schema, table, date_format, zone)
@@ -134,6 +138,7 @@ def _resolve_columns(table: Table, roles: Roles) -> Roles:
         None if roles.features is None else list(map(table.require, roles.features)),
         list(map(table.require, roles.categorical)),
         text=list(map(table.require, roles.text)),
+        sample_weight=roles.sample_weight and table.require(roles.sample_weight),
         **{role: table.require(name) for role, name in roles.of_arrival.items()},
     )
     if found.of_arrival and not timestamp:
@@ -144,7 +149,7 @@ def _resolve_columns(table: Table, roles: Roles) -> Roles:
         raise InputError(
             f"Column {found.label_time!r} has the label times, so it cannot be the timestamp or a feature."
         )
-    others = [found.prediction, key, segment, timestamp, *found.of_arrival.values()]
+    others = [found.prediction, key, segment, timestamp, found.sample_weight, *found.of_arrival.values()]
     if found.label in [*found.scores, *others, *(found.features or []), *found.text]:
         raise InputError(
             f"Column {found.label!r} is the label, so it cannot also be the score, a feature or the like."

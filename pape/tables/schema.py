@@ -15,11 +15,12 @@ from pape.tables.column_kinds import is_nested
 from pape.tables.features import Features, find_date_formats
 from pape.tables.ids import read_ids
 from pape.tables.label_times import find_time_formats, read_arrival_columns, refuse_untimed
-from pape.tables.lists import unpack_embeddings
+from pape.tables.lists import is_empty, unpack_embeddings
 from pape.tables.outputs import P, read_labels, read_predictions, read_scores, require_known_class
 from pape.tables.table import Table
 from pape.tables.times import lacks_zone, read_times, require_one_zone
 from pape.tables.values import read_text
+from pape.tables.weights import read_weights, require_some_weight
 
 NO_SEGMENT = "(missing)"
 
@@ -39,6 +40,7 @@ class Roles:
     label_time: str | None = None
     due: str | None = None
     text: Sequence[str] = ()
+    sample_weight: str | None = None
 
     @property
     def of_arrival(self) -> dict[str, str]:
@@ -54,8 +56,8 @@ class Schema(Generic[P]):
 
     - `score`, or `score0`, `score1`... for the classes; `prediction`; `label`, which is NaN where unknown. All coded.
     - `x0`, `x1`... for the features. Embeddings are packed, as by `pack_embeddings`.
-    - If asked for: `segment`, `id`, `time` and `instant` (see `read_times`), `label_time` and `due` (in UTC), and
-      `extra:NAME`.
+    - If asked for: `weight`, `segment`, `id`, `time` and `instant` (see `read_times`), `label_time` and `due`
+      (in UTC), and `extra:NAME`.
     """
 
     roles: Roles
@@ -84,6 +86,9 @@ class Schema(Generic[P]):
 
     def predictions(self, rows: pd.DataFrame) -> np.ndarray:
         return rows["prediction"].to_numpy()
+
+    def weights(self, rows: pd.DataFrame) -> Floats | None:
+        return rows["weight"].to_numpy() if self.roles.sample_weight else None
 
     def labels(self, rows: pd.DataFrame) -> np.ndarray:
         """Of the same type as the predictions or, if any are unknown, floats."""
@@ -122,18 +127,28 @@ class Schema(Generic[P]):
         keep: Sequence[str] = (),
         notes: list[str] | None = None,
         new_classes: list[str] | None = None,
+        skips_unscored: bool = False,
     ) -> Iterator[pd.DataFrame]:
         """Clean rows, in batches. The label and the id may be absent.
 
         `keep` names more columns to pass on as text. What was assumed is added to `notes`, and classes that the
-        reference lacks to `new_classes`.
+        reference lacks to `new_classes`. With `skips_unscored`, rows without any score are another model's.
         """
         roles = self.roles
         self._require_features(table)
         label, key, label_time = (
             name if name and table.find(name) else None for name in (roles.label, roles.id, roles.label_time)
         )
-        others = [roles.prediction, label, key, roles.segment, roles.timestamp, label_time, roles.due]
+        others = [
+            roles.prediction,
+            label,
+            key,
+            roles.segment,
+            roles.timestamp,
+            label_time,
+            roles.due,
+            roles.sample_weight,
+        ]
         columns = [*roles.scores, *filter(None, others), *self.features, *keep]
         formats = find_date_formats(table, self.dates, date_format)
         arrival_formats = find_time_formats(table, filter(None, [label_time, roles.due]), date_format)
@@ -144,11 +159,15 @@ class Schema(Generic[P]):
         optional = {*keep, *filter(None, [label, label_time])}.difference(roles.scores, self.features)
         zones: dict[str, str] = {}
         lowest_label = np.nan
+        heaviest = 0.0
         for batch in table.batches(columns, optional):
             count = table.known_rows or batch.index[-1] + 1
             capacity.check_limit(capacity.MAX_PRODUCTION_ROWS, count, "production rows", "Split the file.")
+            if skips_unscored and (batch := batch[self.is_scored(batch)]).empty:
+                continue
             rows = self.clean(batch, table, formats, segment_names, new_classes)
             lowest_label = np.fmin(lowest_label, rows["label"].min())
+            heaviest = max(heaviest, np.max(rows.get("weight", 1)))
             extras = {f"extra:{name}": read_text(_single_values(batch[name])) for name in keep}
             if key:
                 extras["id"] = read_ids(batch[key], table)
@@ -169,6 +188,7 @@ class Schema(Generic[P]):
                     )
             yield pd.concat([rows, pd.DataFrame(extras, batch.index)], axis=1)
         require_known_class(lowest_label, table, self.problem, new_classes)
+        require_some_weight(heaviest, count, roles.sample_weight, table)
 
     def clean(
         self,
@@ -186,12 +206,17 @@ class Schema(Generic[P]):
         rows["label"] = np.full(len(batch), np.nan)
         if roles.label in batch:
             rows["label"] = read_labels(batch[roles.label], table, self.problem, new_classes)
+        if roles.sample_weight:
+            rows["weight"] = read_weights(batch[roles.sample_weight], table)
         if roles.segment in batch:
             rows["segment"] = _segments(batch[roles.segment], table, segment_names)
         kinds = Features(self.features, roles.categorical, self.dates, roles.text, self.embeddings)
         features = kinds.read(batch, table, date_formats)
         features.columns = [f"x{index}" for index in range(len(self.features))]
         return pd.concat([pd.DataFrame(rows, index=batch.index), features], axis=1)
+
+    def is_scored(self, batch: pd.DataFrame) -> pd.Series:
+        return ~batch[list(self.roles.scores)].map(is_empty).astype(bool).all(axis=1)
 
     def require_label_times(self, labels: Any, times: Any, written: pd.Series, table: Table) -> None:
         is_untimed = pd.notna(labels) & pd.isna(times) & (labels != self.unreported)

@@ -10,7 +10,7 @@ import numpy as np
 from pape.base.names import fold, suggestion
 from pape.errors import InputError
 from pape.metrics.definitions import Metric, evaluate
-from pape.metrics.rows import Labels, Rows
+from pape.metrics.rows import Labels, Rows, effective_sample_size
 from pape.metrics.sampling import Sampling
 from pape.problems.problem import Problem
 
@@ -71,7 +71,9 @@ class Limits:
         labels: Labels,
         given: Mapping[str, float] | None = None,
     ) -> None:
+        rows = Rows.of(rows.scores, rows.predictions, rows.relative_weights)
         terms = problem.terms(rows, labels)
+        self._efficiency = effective_sample_size(rows.weights) / len(rows)
         self._metrics = metrics
         self._given = given or {}
         self._reference_size = len(rows)
@@ -83,6 +85,18 @@ class Limits:
         if size not in self._by_size:
             self._by_size[size] = {metric.name: self._band(metric, size) for metric in self._metrics}
         return self._by_size[size]
+
+    def of(self, chunk: Rows) -> dict[str, Band]:
+        """Weighted rows get the band of as many reference rows as have their effective sample size."""
+        if chunk.sample_weight is None or not chunk.sample_weight.any():
+            return self.at(len(chunk))
+        size = max(1, round(effective_sample_size(chunk.sample_weight) / self._efficiency))
+        unit = chunk.sample_weight.sum() / size
+        bands = self.at(size)
+        counts = {
+            m.name: Band(*(unit * end for end in bands[m.name])) for m in self._metrics if m.grows_with_rows
+        }
+        return bands | counts
 
     def _band(self, metric: Metric, size: int) -> Band:
         value = self._values[metric.name] * (size / self._reference_size if metric.grows_with_rows else 1)

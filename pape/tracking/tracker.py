@@ -95,6 +95,7 @@ class Tracker(CheckpointedEstimator):
     needs: ClassVar[Needs] = Needs(features=True, labels=True, time_order=True, effort=3)
     chooses = True
     nowcasts = True
+    takes_sample_weight = True
     smoothing_lag = 8  # By judgement. A history estimates this many chunks again when a label arrives.
     checkpoint_version = 2
     # Set on the tuning streams. It is above other methods' since the model error counts drift, which all have.
@@ -208,7 +209,7 @@ class Tracker(CheckpointedEstimator):
         """Split each metric's change from the reference between the inputs and the concept."""
         tilted = self._tilted(chunk)
         label_free = self.forecast(chunk, labels=False)
-        on_reference = self._on_reference(len(tilted.rows))
+        on_reference = self._on_reference(tilted.rows)
         without_labels = evaluate(self.metrics_, tilted.rows, label_free.expected)
         with_labels = evaluate(self.metrics_, tilted.rows, tilted.expected)
         changes = {}

@@ -6,8 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from pape.base.arrays import Floats, Ints
-from pape.metrics.rows import Rows
-from pape.shift.raking import effective_sample_size
+from pape.metrics.rows import Rows, effective_sample_size
 from pape.uncertainty.forecast import Forecast
 from pape.uncertainty.label_noise import ClassNoise, LabelNoise
 
@@ -63,6 +62,8 @@ class ErrorModel:
         return self._noise.unadapted(self._rows, self._terms)
 
     def forecast(self, chunk: Rows, expected: Floats, weights: Floats | None = None) -> Forecast:
+        """`weights` are the density ratio, if the method uses one."""
+        weights = self._rows.reweighted(weights)
         views = self._noise.views(chunk)
         variances = self._unweighted if weights is None else [one.variances(weights) for one in self._bins]
         starts = np.cumsum([0, *map(len, variances)])

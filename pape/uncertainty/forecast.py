@@ -86,9 +86,11 @@ class Forecast:
 
     @cached_property
     def _matrices(self) -> tuple[Cells, Floats]:
-        sides = [1.0 * side[:, None] for side in (self.rows.predictions, ~self.rows.predictions)]
+        sides = [
+            (side * self.rows.weights)[:, None] for side in (self.rows.predictions, ~self.rows.predictions)
+        ]
         moments = [((g * self.expected).sum(), self.label_noise(g) + self.model_error(g)) for g in sides]
-        return likely_matrices(self.rows.predictions, *np.array(moments).T)
+        return likely_matrices(self.rows, *np.array(moments).T)
 
     def extreme_values(self, metrics: Sequence[Metric], outside: Bools) -> dict[str, tuple[float, float]]:
         """Each metric's worst and best value over labellings of the rows outside, where it has them."""

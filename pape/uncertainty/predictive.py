@@ -8,8 +8,9 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import betainc, betaincinv, ndtr, ndtri
 
-from pape.base.arrays import Bools, Floats
+from pape.base.arrays import Floats
 from pape.metrics.confusion import CellMetric, Cells
+from pape.metrics.rows import Rows, effective_sample_size
 
 # Enough that grid error is far below a percent of the interval's width.
 _GRID_POINTS = 56
@@ -149,17 +150,25 @@ class Clipped:
 Predictive = MomentMixture | GridDistribution | Clipped
 
 
-def likely_matrices(predictions: Bools, means: Floats, variances: Floats) -> tuple[Cells, Floats]:
-    """A grid of confusion matrices and their masses, from the moments of the counts TP and FN."""
-    sizes = predictions.sum(), (~predictions).sum()
-    (tp, tp_masses), (fn, fn_masses) = map(_count_grid, sizes, means, variances)
-    return Cells.given(predictions, tp[:, None], fn), np.outer(tp_masses, fn_masses)
+def likely_matrices(rows: Rows, means: Floats, variances: Floats) -> tuple[Cells, Floats]:
+    """A grid of confusion matrices and their masses, from the moments of TP and FN."""
+    sides = rows.weights[rows.predictions], rows.weights[~rows.predictions]
+    (tp, tp_masses), (fn, fn_masses) = map(_sum_grid, sides, means, variances)
+    flagged, passed = (side.sum() for side in sides)
+    cells = Cells(tp[:, None], (flagged - tp[:, None]).clip(0), fn, (passed - fn).clip(0))
+    return cells, np.outer(tp_masses, fn_masses)
+
+
+def _sum_grid(weights: Floats, mean: float, variance: float) -> tuple[Floats, Floats]:
+    """Likely sums of the positive rows' weights, and their masses. They are counts out of the effective rows."""
+    if not (n := round(effective_sample_size(weights))):
+        return np.zeros(1), np.ones(1)
+    unit = weights.sum() / n
+    counts, masses = _count_grid(n, mean / unit, variance / unit**2)
+    return counts * unit, masses
 
 
 def _count_grid(n: int, mean: float, variance: float) -> tuple[Floats, Floats]:
-    """Likely values of a count out of `n`, and their masses."""
-    if n == 0:
-        return np.zeros(1), np.ones(1)
     radius = _GRID_SDS * np.sqrt(variance) + 2
     counts = np.unique(np.linspace(max(0, mean - radius), min(n, mean + radius), _GRID_POINTS).round())
     edges = np.concatenate([[0], (counts[1:] + counts[:-1]) / (2 * n), [1]])

@@ -118,9 +118,10 @@ def test_what_scikit_learn_fills_in_is_undefined_here():
 
 
 @pytest.mark.parametrize("name", ["binary", "multiclass", "regression"])
+@pytest.mark.parametrize("weighted", [False, True])
 @settings(max_examples=5)
 @given(seed=seeds)
-def test_every_gradient_equals_a_finite_difference(name, seed):
+def test_every_gradient_equals_a_finite_difference(name, weighted, seed):
     problem, rng = coded_problem(name, 4), np.random.default_rng(seed)
     if name == "regression":
         y, scores = rng.lognormal(size=(2, 80))
@@ -130,6 +131,7 @@ def test_every_gradient_equals_a_finite_difference(name, seed):
         scores, terms = (rng.dirichlet(np.ones(4), 80) for _ in range(2))
         scores, terms = (2 * scores[:, 0] % 1, terms[:, :1]) if name == "binary" else (scores, terms)
         rows = problem.rows(scores, problem.read_predictions(None, scores))
+    rows = problem.rows(rows.scores, rows.predictions, None, rng.lognormal(size=80) if weighted else None)
     step = 1e-6 * rng.normal(size=terms.shape)
     step -= step.mean(axis=1, keepdims=True) * (name == "multiclass")  # Probabilities still add up to 1.
     metrics = problem.metrics(problem.metric_names)

@@ -1,7 +1,7 @@
 """Splitting each metric's change among features, among segments, and between inputs and labels."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from pape.base.arrays import Floats, Ints
 from pape.errors import InputError
 from pape.metrics.definitions import Metric
-from pape.metrics.rows import Rows
+from pape.metrics.rows import Rows, effective_sample_size
 from pape.monitoring.explanation.binning import Binned, cut_column, cut_segments
 from pape.monitoring.explanation.influence import Mixture, RowTerms, label_effects
 from pape.monitoring.explanation.oaxaca_blinder import contributions
@@ -53,8 +53,10 @@ def explain(
     `text` and `embeddings` are among the `features`. `segments` are any columns; by default, each metric's
     leading feature. `bounds` are the tracker's, on the part that only labels reveal.
     """
-    if not len(period.rows):
-        raise InputError(f"There are no rows in {name} to explain.")
+    if not period.rows.weights.any():
+        raise InputError(
+            f"There are no rows{' with a weight' * bool(len(period.rows))} in {name} to explain."
+        )
     past = RowTerms(reference.rows, problem.terms(reference.rows, reference.labels))
     present = RowTerms(period.rows, expected)
     size = len(present)
@@ -62,15 +64,26 @@ def explain(
     after = _subsample(size)
     old = reference.columns.iloc[before]
     new = period.columns.iloc[after]
+    is_weighted = reference.rows.relative_weights is not None or period.rows.relative_weights is not None
+    weights = np.append(reference.rows.weights[before], period.rows.weights[after]) if is_weighted else None
     cutters = dict.fromkeys(text, cut_text) | dict.fromkeys(embeddings, cut_embedding)
     binned = {key: cut(key, old[key], new[key]) for key, cut in cutters.items()}
-    by_feature = {key: binned.get(key) or cut_column(key, old[key], new[key], 16, 40) for key in features}
-    asked = [cut_segments(column, old, new, features, binned) for column in segments or []]
+    by_feature = {
+        key: replace(binned.get(key) or cut_column(key, old[key], new[key], 16, 40), weights=weights)
+        for key in features
+    }
+
+    def by_segment(column: str) -> Binned:
+        return replace(cut_segments(column, old, new, features, binned), weights=weights)
+
+    asked = list(map(by_segment, segments or []))
     mixture = Mixture(past.take(before), present.take(after))
 
-    ends = {metric: (past.value(metric, size), present.value(metric)) for metric in metrics}
+    ends = {metric: (past.value(metric, present.total_weight), present.value(metric)) for metric in metrics}
     defined = {metric: end - start for metric, (start, end) in ends.items() if np.isfinite(end - start)}
-    effects = {metric: mixture.effects(metric, change, size) for metric, change in defined.items()}
+    effects = {
+        metric: mixture.effects(metric, change, present.total_weight) for metric, change in defined.items()
+    }
     shares = contributions(list(by_feature.values()), [np.concatenate(sides) for sides in effects.values()])
     by_bin = dict(zip(effects, shares, strict=True))
 
@@ -84,7 +97,9 @@ def explain(
         shift = by_row.sum()
         by_row = np.nan_to_num(by_row)
         change = end - start + by_row.sum()
-        lower, upper = _interval(change, effects[metric][0].var() * (1 / len(past) + 1 / size))
+        spread = np.average(effects[metric][0] ** 2, weights=past.rows.weights[before])
+        sizes = np.array([effective_sample_size(side.rows.weights) for side in (past, present)])
+        lower, upper = _interval(change, spread * (1 / sizes).sum())
         total["description"] = "no more than chance would give" if lower <= 0 <= upper else ""
         yield total | {"value": start + change, "contribution": change, "from_labels": shift}
 
@@ -99,7 +114,7 @@ def explain(
         yield {"kind": "labels", "contribution": shift, "lower": lower, "upper": upper, "description": basis}
 
         sampled = by_row[after] + (by_row.sum() - by_row[after].sum()) / len(after)
-        for column in asked or [cut_segments(part["name"], old, new, features, binned) for part in found[:1]]:
+        for column in asked or [by_segment(part["name"]) for part in found[:1]]:
             yield from _ranked(_segments(column, *effects[metric], sampled), change)
 
     rows = [BLANK_ROW | {"metric": metric.name} | part for metric in metrics for part in parts(metric)]
@@ -132,8 +147,9 @@ def _segments(column: Binned, before: Floats, after: Floats, from_labels: Floats
     count = len(column.labels)
     old, new = np.split(column.codes, [column.split])
     revealed = np.bincount(new, from_labels, count)
-    added = np.bincount(new, after, count) / len(new) + revealed
-    was = np.bincount(old, before[: len(old)], count) / max(1, len(old))
+    old_shares, new_shares = column.row_shares
+    added = np.bincount(new, after * new_shares, count) + revealed
+    was = np.bincount(old, before[: len(old)] * old_shares, count)
     for place in np.flatnonzero(sum(column.shares)).tolist():
         yield {
             "kind": "segment",
@@ -141,5 +157,5 @@ def _segments(column: Binned, before: Floats, after: Floats, from_labels: Floats
             "level": column.labels[place],
             "contribution": added[place] - was[place],
             "from_labels": revealed[place] if from_labels.any() else np.nan,
-            "description": f"{column.share(place)} of rows",
+            "description": column.share(place),
         }

@@ -32,6 +32,8 @@ class Binned:
     is_time: bool = False
     summary: str = ""
     """The shift in words, where no one bin tells it."""
+    weights: Floats | None = None
+    """Of the rows, if they count unequally."""
 
     @property
     def ordered(self) -> int:
@@ -41,16 +43,22 @@ class Binned:
     @cached_property
     def shares(self) -> tuple[Floats, Floats]:
         before, after = (
-            np.bincount(codes, minlength=len(self.labels)) / max(1, len(codes))
-            for codes in np.split(self.codes, [self.split])
+            np.bincount(codes, shares, len(self.labels)).astype(float)
+            for codes, shares in zip(np.split(self.codes, [self.split]), self.row_shares, strict=True)
         )
         return before, after
+
+    @property
+    def row_shares(self) -> list[Floats]:
+        """Each row's share of its side."""
+        weights = np.ones(len(self.codes)) if self.weights is None else self.weights[-len(self.codes) :]
+        return [side / (side.sum() or 1) for side in np.split(weights, [self.split])]
 
     def describe_shift(self, place: int) -> str:
         """Such as "median lead_time 87 → 18". `place` is the bin that mattered most."""
         if self.summary:
             return self.summary
-        if self.numbers is not None:
+        if self.numbers is not None and self.weights is None:
             before, after = self.shares
             if abs(after[-1] - before[-1]) > np.abs(after - before).sum() / 4 or 1 in (before[-1], after[-1]):
                 place = self.ordered
@@ -58,12 +66,13 @@ class Binned:
                 return words
         label = self.labels[place]
         plain = self.numbers is not None or label in (MISSING, OTHERS)
-        return f"{self.name} is {label if plain else quoted([label])} in {self.share(place)} of rows"
+        return f"{self.name} is {label if plain else quoted([label])} in {self.share(place)}"
 
     def share(self, place: int) -> str:
         before, after = (shares[place] for shares in self.shares)
         digits = 1 if max(before, after) < 0.1 or abs(after - before) < 0.02 else 0
-        return f"{before:.{digits}%} → {after:.{digits}%}" if self.split else f"{after:.{digits}%}"
+        shares = f"{before:.{digits}%} → " * bool(self.split) + f"{after:.{digits}%}"
+        return f"{shares} of {'rows' if self.weights is None else 'the weight'}"
 
     def _shift_of_quartiles(self, numbers: Floats) -> str:
         """Empty for a column of so few values that their shares say more."""

@@ -30,10 +30,15 @@ class RowTerms:
     def take(self, index: np.ndarray) -> "RowTerms":
         return RowTerms(self.rows.take(index), self.terms[index])
 
-    def value(self, metric: Metric, size: float | None = None) -> float:
-        """A count is scaled to `size` rows."""
+    @property
+    def total_weight(self) -> float:
+        return float(self.rows.weights.sum())
+
+    def value(self, metric: Metric, total_weight: float | None = None) -> float:
+        """A count is scaled to rows of that weight."""
         value = evaluate([metric], self.rows, self.terms)[metric.name] if len(self) else np.nan
-        return value * size / len(self) if metric.grows_with_rows and size and len(self) else value
+        is_scaled = metric.grows_with_rows and self.total_weight
+        return value * total_weight / self.total_weight if total_weight and is_scaled else value
 
 
 class Mixture:
@@ -47,26 +52,28 @@ class Mixture:
         self._rows = Rows.of(
             np.concatenate([side.rows.scores for side in sides]),
             np.concatenate([side.rows.predictions for side in sides]),
+            np.concatenate([side.rows.weights / side.rows.weights.mean() for side in sides]),
         )
         self._terms = np.asfortranarray(np.concatenate([widened(side.terms, width) for side in sides]))
+        self._weights = reference.rows.weights, period.rows.weights
         self._groups = _cluster_outputs(self._rows)
 
-    def effects(self, metric: Metric, change: float, size: int) -> tuple[Floats, Floats]:
+    def effects(self, metric: Metric, change: float, total_weight: float) -> tuple[Floats, Floats]:
         """How much better or worse each row is than the average reference row, in the metric's units.
 
-        The reference's rows average 0, and the period's average `change`. `size` is the period's rows.
+        By their weights, the reference's rows average 0, and the period's average `change`.
         """
-        influence = self._influence(metric) * (size if metric.grows_with_rows else len(self._rows))
-        before, after = np.split(influence, 2)
-        before = before[: self._sizes[0]]
-        after = after[: self._sizes[1]] - before.mean()
+        influence = self._influence(metric) * (total_weight if metric.grows_with_rows else len(self._rows))
+        before, after = (side[:size] for side, size in zip(np.split(influence, 2), self._sizes, strict=True))
+        start = np.average(before, weights=self._weights[0])
+        end = np.average(after, weights=self._weights[1])
         # For a ratio or a root, the linear approximation is off by one factor. What is left is spread evenly.
-        ratio = change / after.mean() if after.mean() else 1
+        ratio = change / (end - start) if end != start else 1
         scale = ratio if 0.5 < ratio < 2 else 1
-        return scale * (before - before.mean()), scale * (after - after.mean()) + change
+        return scale * (before - start), scale * (after - end) + change
 
     def _influence(self, metric: Metric) -> Floats:
-        """The metric's slope in each row's weight.
+        """The metric's slope in each row's weight, relative to the mean one.
 
         Its gradient gives the part that a row's label adds. The rest depends only on the model's outputs,
         so it is measured by reweighting groups of rows with like outputs.
@@ -76,11 +83,12 @@ class Mixture:
         def reweighted(extra: Floats | float) -> float:
             return evaluate([metric], self._rows, self._terms, np.ones(len(self._rows)) + extra)[metric.name]
 
-        counts = np.bincount(self._groups)
-        stepped = [reweighted(_STEP * (self._groups == group)) for group in range(len(counts))]
+        weights = self._rows.weights
+        totals = np.bincount(self._groups, weights)
+        stepped = [reweighted(_STEP * (self._groups == group)) for group in range(len(totals))]
         slopes = (np.array(stepped) - reweighted(0)) / _STEP
-        rest = (slopes - np.bincount(self._groups, from_label)) / counts
-        return from_label + np.nan_to_num(rest)[self._groups]
+        rest = (slopes - np.bincount(self._groups, from_label)) / np.where(totals > 0, totals, 1)
+        return from_label / np.where(weights > 0, weights, 1) + np.nan_to_num(rest)[self._groups]
 
 
 def label_effects(
@@ -93,14 +101,14 @@ def label_effects(
     if posterior is not None and not np.array_equal(posterior, period.terms, equal_nan=True):
         return _substitution_effects(metric, period, posterior), np.nan
     known = np.flatnonzero(~pd.isna(labels))
-    if len(known) < min(FEWEST_LABELS, len(period)):
+    if len(known) < min(FEWEST_LABELS, len(period)) or not period.rows.weights[known].any():
         return np.full(len(period), np.nan), np.nan
     labelled = period.take(known)
     share = len(known) / len(period)
     by_row = np.zeros(len(period))
     by_row[known] = _substitution_effects(metric, labelled, problem.terms(labelled.rows, labels[known]))
     if metric.grows_with_rows:
-        by_row /= share
+        by_row *= period.total_weight / labelled.total_weight
     return by_row, by_row[known].var() * len(known) * (1 - share)
 
 
@@ -110,7 +118,8 @@ def _substitution_effects(metric: Metric, expected: RowTerms, terms: Floats) -> 
     old, new = (RowTerms(expected.rows, widened(side, width)) for side in (expected.terms, terms))
     gradient = metric.gradient(expected.rows, (old.terms + new.terms) / 2)
     effects = np.nansum(gradient * (new.terms - old.terms), axis=1)
-    return effects + (new.value(metric) - old.value(metric) - effects.sum()) / len(expected)
+    remainder = new.value(metric) - old.value(metric) - effects.sum()
+    return effects + remainder * expected.rows.weights / expected.total_weight
 
 
 def _cluster_outputs(rows: Rows) -> Ints:

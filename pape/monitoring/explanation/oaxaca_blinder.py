@@ -27,7 +27,7 @@ def contributions(features: Sequence[Binned], by_metric: Sequence[Floats]) -> li
     count = len(effects)
     split = features[0].split
     in_period = np.arange(count) >= split
-    weights = np.where(in_period, 1 / (count - split), 1 / split) * 2 * split * (count - split) / count
+    weights = np.concatenate(features[0].row_shares) * 2 * split * (count - split) / count
     # The period has a level of its own, so that a change with no cause among the features blames none.
     starts = np.cumsum([0, *(len(feature.labels) for feature in features)])
     bins = np.column_stack(

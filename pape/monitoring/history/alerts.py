@@ -12,18 +12,20 @@ from pape.monitoring.status import Health, Incident
 
 _TOO_OLD_TO_ANNOUNCE = pd.Timedelta(weeks=4)
 """So that loading a year of rows does not page anyone. Set by hand."""
-_NEW_ALERT = NoticeKind("new_alert", "New alert on {metrics}, from {period}.{cause}")
-_NEW_ALERT_IN_SEGMENT = NoticeKind(
-    "new_alert", "New alert on {metrics} in segment {segment!r}, from {period}.{cause}"
-)
+_PLACES = {"model": " of the model {model!r}", "segment": " in segment {segment!r}"}
 
 
 def pop_unnotified(
-    results: ModelResults, health: Health, chunks: Mapping[int, ChunkResult], now: pd.Timestamp | None
+    results: ModelResults,
+    health: Health,
+    chunks: Mapping[int, ChunkResult],
+    now: pd.Timestamp | None,
+    model: str | None = None,
 ) -> tuple[list[Notice], set[int]]:
     """A notice for each group of incidents that is new, and their chunks in the table.
 
     `chunks` are the table's, by their stored numbers. `now` is the newest of the update's own rows, if it had any.
+    `model` is named where the history has several.
     """
     numbers = list(chunks)
     # An alert that was clearly withdrawn is announced again if it returns.
@@ -35,7 +37,7 @@ def pop_unnotified(
         places = sorted({point.chunk for incident in group for point in incident.points})
         stored = [numbers[place] for place in places]
         if notified.isdisjoint(stored) and not health.is_long_over(group, _TOO_OLD_TO_ANNOUNCE, now):
-            notices.append(_notice(group, _cause([chunks[number] for number in stored])))
+            notices.append(_notice(group, _cause([chunks[number] for number in stored]), model))
             announced.update(places)
         results.mark_notified(stored)
     return notices, announced
@@ -58,8 +60,12 @@ def _cause(chunks: Sequence[ChunkResult]) -> str:
     )
 
 
-def _notice(group: Sequence[Incident], cause: str) -> Notice:
+def _notice(group: Sequence[Incident], cause: str, model: str | None) -> Notice:
     first = group[0].points[0]
     metrics = dict.fromkeys(incident.series.metric for incident in group)
     fields = {"metrics": ", ".join(metrics), "period": first.period.partition("/")[0], "cause": cause}
-    return _NEW_ALERT_IN_SEGMENT(segment=first.segment, **fields) if first.segment else _NEW_ALERT(**fields)
+    where = {place: name for place, name in zip(_PLACES, (model, first.segment), strict=True) if name}
+    template = (
+        "New alert on {metrics}" + "".join(_PLACES[place] for place in where) + ", from {period}.{cause}"
+    )
+    return NoticeKind("new_alert", template)(**where, **fields)

@@ -1,9 +1,8 @@
-"""`History`: the commands `init`, `update`, `choose`, `explain`, `report` and `remove`, in Python."""
+"""`History`: `pape init`, `update`, `report` and the other commands of a history, in Python."""
 
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
@@ -16,28 +15,50 @@ import pandas as pd
 from pape.base.atomic import require_writable
 from pape.base.names import fold, quoted, suggestion
 from pape.base.notices import Notice
+from pape.comparison.verdicts import Differences
 from pape.errors import InputError
 from pape.estimators.base import CheckpointedEstimator
 from pape.monitoring.arrivals import AS_OF_UNUSED
-from pape.monitoring.checks import MISSING_PERIODS, NEW_CLASSES
-from pape.monitoring.chunk_result import ChunkResult
+from pape.monitoring.checks import MISSING_PERIODS, NEW_CLASSES, UNSCORED_ROWS
 from pape.monitoring.estimates import Estimates
 from pape.monitoring.explanation import Explanation
 from pape.monitoring.history.alerts import pop_unnotified
 from pape.monitoring.history.audit import choose_rows, read_among
-from pape.monitoring.history.clock import clock_notices, move_clock
+from pape.monitoring.history.clock import move_clock
+from pape.monitoring.history.comparing import (
+    StoredComparison,
+    champion_of,
+    latest,
+    no_shared_rows,
+    shared_chunks,
+)
 from pape.monitoring.history.explaining import explain_chunks
-from pape.monitoring.history.new_labels import NewLabels, match_waiting_labels, standing_faults
+from pape.monitoring.history.models import (
+    Model,
+    Models,
+    fit_challenger,
+    load_monitor,
+    save_monitor,
+    sha256,
+    stored_columns,
+)
+from pape.monitoring.history.new_labels import NewLabels, match_waiting_labels
 from pape.monitoring.history.new_rows import NewRows, unused_in_reference
-from pape.monitoring.history.periods import find_chunks
-from pape.monitoring.history.revision import has_outdated_checkpoints, record_revisions, revise
-from pape.monitoring.history.store import DATABASE, MONITOR, REFERENCE, Store, transaction
+from pape.monitoring.history.periods import find_chunks, period_start
+from pape.monitoring.history.revision import (
+    has_outdated_checkpoints,
+    mark_stale_by_time,
+    record_revisions,
+    revise,
+)
+from pape.monitoring.history.store import DATABASE, MONITOR, Store, StoredChunk, StoredModel, transaction
+from pape.monitoring.history.timeline import Tabulated, own_table, timeline
 from pape.monitoring.monitor import Monitor
 from pape.monitoring.output.export import write_outputs
 from pape.monitoring.reference import FittedReference
 from pape.monitoring.summary import Summary
-from pape.monitoring.tabulation import tabulate
 from pape.tables.addresses import local_path
+from pape.tables.ids import typed_ids
 from pape.tables.label_times import read_as_of, read_duration
 from pape.tables.labels import row_keys
 from pape.tables.sources import files_of
@@ -81,7 +102,8 @@ class History:
                     f"{self.path / DATABASE} is damaged (it has no period). Restore it from a copy."
                 )
             self._chunking = Chunking(period=period)
-            self._digest = store.results().monitor_digest()
+            self._digest = store.models()[0].model.sha256
+        self._challengers: dict[int, Monitor] = {}
 
     @classmethod
     def init(
@@ -127,11 +149,9 @@ class History:
         with transaction(folder, create=True) as store:
             store.set(period=fold(period), maturity=maturity, date_format=monitor.date_format)
             store.set(has_label_times=bool(monitor.label_time))
-            store.write_rows(REFERENCE, unused)
-            monitor.save(folder / MONITOR)
-            with (folder / MONITOR).open("rb+") as saved:
-                os.fsync(saved.fileno())
-            store.results().keep_monitor_digest(_sha256(folder / MONITOR))
+            (first,) = store.models()
+            first.keep_unused_in_reference(unused)
+            first.results().keep_monitor_digest(save_monitor(monitor, folder / MONITOR))
         return cls(folder)
 
     @property
@@ -185,12 +205,12 @@ class History:
                         "The maturity says when a label counts as unreported, so it is fixed at init."
                     )
                 store.mark_all_stale()
-            self._reference.set_maturity(store.setting("maturity") or 0)
+            models = self._models(store)
             if as_of is not None and not (self._monitor.schema_.roles.of_arrival or self._reference.maturity):
                 raise InputError(AS_OF_UNUSED)
             if date_format:
                 store.set(date_format=date_format)
-            added, newest = self._add(store, rows, labels)
+            added, newest = self._add(store, models, rows, labels)
             move_clock(
                 store,
                 self._reference.arrivals,
@@ -202,47 +222,103 @@ class History:
             )
             store.set(untold_rows_until=newest and newest.isoformat())
             if self._digest is None:
-                store.results().keep_monitor_digest(_sha256(self.path / MONITOR))
+                models[0].store.results().keep_monitor_digest(sha256(self.path / MONITOR))
             if store.now() is None:
                 store.commit_so_far()
                 yield Update(*added, [], [], store.pop_unnotified_faults())
                 return
-            revise(store, self._reference, self._chunking)
-            estimates, chunks = self._read(store)
-            periods = record_revisions(store, estimates, chunks)
+            tables, periods = self._revise(store, models)
             store.commit_so_far()
-            health = estimates.summary.health(estimates)
-            new_alerts, announced = pop_unnotified(store.results(), health, chunks, newest)
+            estimates, chunks = tables[0][1] if len(models) == 1 else timeline(store, models, self._name)
+            new_alerts, announced = self._pop_alerts(store, models, tables, newest)
             faults = store.pop_unnotified_faults()
+            health = estimates.summary.health(estimates)
+            present = [chunks[chunk.number] for chunk in store.latest_chunks() if newest]
+            unscored = [one for chunk in present for one in chunk.notices if one.code == UNSCORED_ROWS.code]
+            faults += unscored[:1]
             store.set(untold_rows_until=None)
-            estimates.summary = _with_news(estimates.summary, faults, announced)
-            _write(store, estimates, output)
+            places = {
+                place
+                for place, (number, chunk) in enumerate(chunks.items())
+                if (chunk.model, number) in announced
+            }
+            estimates.summary = _with_news(estimates.summary, faults, places)
+            _write(models, estimates, output)
             yield Update(*added, periods, new_alerts, faults, estimates, health.cannot_tell_now)
 
+    def add_model(
+        self, name: str, reference: Any, *, score: str | Sequence[str], **settings: Any
+    ) -> list[str]:
+        """Add a challenger, with a `reference` that it was not trained on. Return the notes on its columns.
+
+        Later updates store its `score` wherever they have it. It has the features of the model before it, and no
+        limits but the default ones. `settings` may be `Monitor`'s `prediction`, `threshold`, `logits`, `classes`,
+        `features`, `categorical`, `text` and `limits`.
+        """
+        with transaction(self.path, write=True) as store:
+            models = self._models(store)
+            monitor = fit_challenger(models, name, reference, score, settings)
+            number = 1 + len(models)
+            file = f"monitor-{number}.pape"
+            columns = stored_columns(models, monitor, number)
+            added = store.add_model(
+                StoredModel(number, name.strip(), file, save_monitor(monitor, self.path / file), columns)
+            )
+            added.keep_unused_in_reference(unused_in_reference(reference, monitor))
+        return monitor.notes_
+
+    def promote(self, name: str, since: Any) -> None:
+        """Say that the model `name` serves from the period that holds the date `since`.
+
+        To go back, promote the old one.
+        """
+        with transaction(self.path, write=True) as store:
+            models = self._models(store)
+            models.promote(models.named(name), period_start(self._chunking, since, self._monitor.timezone))
+
+    def compare(self, challenger: str | None = None, period: Any = None) -> Differences:
+        """A challenger, by default the last to be added, less its champion, on the rows that both have scored.
+
+        They are those of `period`, or of a list of them; by default, of the latest 13.
+        """
+        with self._stored() as (_, models):
+            return self._comparison(models, challenger, period).required().estimate()
+
     def choose(
-        self, budget: int | None = None, period: Any = None, *, width: Any = None, among: Any = None
+        self,
+        budget: int | None = None,
+        period: Any = None,
+        *,
+        width: Any = None,
+        among: Any = None,
+        challenger: str | None = None,
     ) -> pd.DataFrame:
         """The ids of at most `budget` unlabelled rows of `period`, the latest by default, that are worth labelling.
 
         In place of a budget, `width` asks for as many as would narrow each interval to that; it may be given by
         metric. `among` is a list or a table of the ids that can be labelled. Where an id has several rows, they
-        come with their times.
+        come with their times. With a `challenger`, they are the rows that tell most in `compare`.
         """
         if (budget is None) == (width is None):
             raise InputError("Give a budget or a width, but not both.")
         if width is None and (not isinstance(budget, Integral) or budget < 1):
             raise InputError(f"The budget must be a whole number of at least 1, not {budget!r}.")
         among = None if among is None else read_among(among, str(self._monitor.id))
-        with self._current(write=True) as store:
-            chunks = store.chunks()
-            chosen = find_chunks(chunks, self._chunking, _listed(period) or [chunks[-1].name])
-            rows = choose_rows(store, self._reference, chosen, budget, width, among)
+        if challenger is not None and budget is None:
+            raise InputError(
+                "A challenger's rows are chosen by a budget. The report says how many would decide it."
+            )
+        with self._current(write=True) as (store, models):
+            if challenger is not None and budget is not None:
+                rows = self._comparison(models, challenger, period).choose(budget, among)
+            else:
+                model, chunks = self._find(store, models, _listed(period) or [store.chunks()[-1].name])
+                rows = choose_rows(model.store, model.reference, chunks, budget, width, among)
             ids = rows["id"].astype(str)
             needs_times = len(store.recurring_ids(row_keys(rows))) or store.setting("ids_recur")
-            if store.results().stale_chunks():
-                self._revise(store)
-            as_integers = not store.setting("text_ids") and ids.str.fullmatch(r"0|-?[1-9]\d{0,17}").all()
-        table = pd.DataFrame({self._monitor.id: ids.astype("int64") if as_integers else ids})
+            if any(model.store.results().stale_chunks() for model in models):
+                self._revise(store, models)
+            table = pd.DataFrame({self._monitor.id: ids if store.setting("text_ids") else typed_ids(ids)})
         if needs_times:
             is_local = self._monitor.timezone or rows["time"].equals(rows["instant"])
             table[self._monitor.timestamp] = (
@@ -265,18 +341,27 @@ class History:
         for name in (names := _listed(metrics) or list(known)):
             if fold(name) not in known:
                 raise InputError(f"The history has no metric {name!r}. {suggestion(name, list(known))}")
-        with self._current() as store:
-            chunks = store.chunks()
-            latest = max(chunks, key=lambda chunk: (not chunk.filling, chunk.period))
-            chosen = find_chunks(chunks, self._chunking, _listed(period) or [latest.name])
+        with self._current() as (store, models):
+            last = max(store.chunks(), key=lambda chunk: (not chunk.filling, chunk.period))
+            model, chunks = self._find(store, models, _listed(period) or [last.name])
             named = [known[fold(name)] for name in names]
-            return explain_chunks(store, self._reference, chosen, named, _listed(segments) or None)
+            return explain_chunks(model.store, model.reference, chunks, named, _listed(segments) or None)
 
-    def report(self, output: Paths = ()) -> Estimates:
-        """Every period's present estimates, in the columns of `Monitor.estimate`, also written to any `output`."""
-        with self._stored() as store:
-            estimates, _ = self._read(store)
-            _write(store, estimates, output)
+    def report(self, output: Paths = (), *, model: str | None = None) -> Estimates:
+        """Every period's present estimates, in the columns of `Monitor.estimate`, also written to any `output`.
+
+        With several models, they are those of whichever served in each period, unless `model` names one.
+        """
+        with self._stored() as (store, models):
+            if model is None and len(models) > 1:
+                estimates, _ = timeline(store, models, self._name)
+                _write(models, estimates, output)
+                return estimates
+            own = models[0] if model is None else models.named(model)
+            if not own.store.chunks():
+                raise InputError(f"No stored row has the scores of {own.name!r}. Add them with pape update.")
+            estimates, _ = own_table(store, own, self._name)
+            _write([own], estimates, output)
         return estimates
 
     def remove(self, period: Any) -> int:
@@ -284,7 +369,7 @@ class History:
 
         Their labels wait for the mended rows.
         """
-        with self._current(write=True) as store:
+        with self._current(write=True) as (store, models):
             chunks = find_chunks(store.chunks(), self._chunking, _listed(period))
             store.set(
                 ids_recur=store.setting("ids_recur") and store.ids_still_recur([one.number for one in chunks])
@@ -294,59 +379,82 @@ class History:
             match_waiting_labels(store)
             store.set(labels_checksum=store.labels_checksum())
             move_clock(store, self._reference.arrivals, store.setting("given_as_of") and store.as_of())
-            if store.now() is None:
-                store.drop_empty_chunks()
-            else:
-                self._revise(store)
+            self._revise(store, models)
         return sum(chunk.size for chunk in chunks)
 
-    def revisions(self) -> pd.DataFrame:
-        """Every estimate that was ever made of each period, and when."""
-        with self._stored() as store:
-            revisions = store.results().revisions()
+    def revisions(self, *, model: str | None = None) -> pd.DataFrame:
+        """Every estimate that was ever made of each period, and when: of all models, unless `model` names one."""
+        with self._stored() as (_, models):
+            revisions = _revisions(models if model is None else [models.named(model)])
         return revisions if any(revisions["segment"]) else revisions.drop(columns="segment")
+
+    @property
+    def _name(self) -> str:
+        return self.path.absolute().name
 
     @cached_property
     def _monitor(self) -> Monitor:
-        path = self.path / MONITOR
-        with suppress(InputError, FileNotFoundError):
-            if (
-                self._digest in (None, _sha256(path))
-                and (monitor := Monitor.load(path)).id
-                and monitor.timestamp
-            ):
-                return monitor
-        raise InputError(
-            f"{path} is missing, damaged, or not the monitor that this history began with. Restore it from a copy. "
-            "For another model or other settings, start another history."
-        )
+        """The first model's. All share its columns of ids, times and labels."""
+        return load_monitor(self.path / MONITOR, self._digest)
 
     @cached_property
     def _reference(self) -> FittedReference:
         return self._monitor.fitted_reference()
 
+    def _models(self, store: Store) -> Models:
+        first, *others = store.models()
+        for stored in (other.model for other in others if other.model.number not in self._challengers):
+            self._challengers[stored.number] = load_monitor(self.path / Path(stored.file).name, stored.sha256)
+        challengers = (Model(other, self._challengers[other.model.number]) for other in others)
+        models = Models(store, [Model(first, self._monitor), *challengers])
+        for model in models:
+            model.reference.set_maturity(store.setting("maturity") or 0)
+        return models
+
     @contextmanager
-    def _stored(self, write: bool = False) -> Iterator[Store]:
+    def _stored(self, write: bool = False) -> Iterator[tuple[Store, Models]]:
         with transaction(self.path, write=write) as store:
             if store.now() is None:
                 raise InputError(f"{self.path} has no rows yet. Add them with pape update (History.update).")
-            self._reference.set_maturity(store.setting("maturity") or 0)
-            yield store
+            yield store, self._models(store)
 
     @contextmanager
-    def _current(self, write: bool = False) -> Iterator[Store]:
+    def _current(self, write: bool = False) -> Iterator[tuple[Store, Models]]:
         """For running the method. What another release stored for the tracker is first made again."""
-        with self._stored() as store:
-            is_outdated = has_outdated_checkpoints(store, self._reference)
-        with self._stored(write or (is_outdated and os.access(self.path, os.W_OK))) as store:
+        with self._stored() as (_, models):
+            is_outdated = any(has_outdated_checkpoints(model.store, model.reference) for model in models)
+        with self._stored(write or (is_outdated and os.access(self.path, os.W_OK))) as (store, models):
             if is_outdated:
-                self._revise(store)
-            yield store
+                self._revise(store, models)
+            yield store, models
 
-    def _add(self, store: Store, rows: Any, labels: Any) -> tuple[tuple[int, int], pd.Timestamp | None]:
+    def _find(self, store: Store, models: Models, periods: list[Any]) -> tuple[Model, list[StoredChunk]]:
+        """The model that served in these periods, and its chunks of them."""
+        chunks = find_chunks(store.chunks(), self._chunking, periods)
+        model = models.serving(chunks[-1].period)
+        if models.serving(chunks[0].period) is not model:
+            raise InputError(
+                f"{model.name!r} took over during those periods. Name periods on one side of that."
+            )
+        numbers = {chunk.number for chunk in chunks}
+        if not (own := [chunk for chunk in model.store.chunks() if chunk.number in numbers]):
+            raise InputError(f"No row of that period has the scores of {model.name!r}, which served then.")
+        return model, own
+
+    def _comparison(self, models: Models, name: str | None, period: Any) -> StoredComparison:
+        challenger = models[-1] if name is None else models.named(name)
+        champion = champion_of(models, challenger)
+        if not (chunks := shared_chunks(champion, challenger)):
+            raise no_shared_rows(champion, challenger)
+        chunks = latest(chunks) if period is None else find_chunks(chunks, self._chunking, _listed(period))
+        return StoredComparison(champion, challenger, chunks)
+
+    def _add(
+        self, store: Store, models: Models, rows: Any, labels: Any
+    ) -> tuple[tuple[int, int], pd.Timestamp | None]:
         """The counts of new rows and labels, and the time of the newest of those rows."""
         store.check_labels()
-        new_rows = NewRows(store, self._monitor, self._chunking)
+        new_rows = NewRows(store, models, self._chunking)
         new_labels = NewLabels(store, self._monitor)
         new_classes = store.setting("new_classes") or []
         found = new_rows.add(sources, new_classes) if (sources := _sources(rows)) else []
@@ -362,25 +470,31 @@ class History:
             store.set(labels_checksum=store.labels_checksum())
         return (new_rows.rows, new_rows.labels + new_labels.labels), new_rows.newest
 
-    def _revise(self, store: Store) -> None:
-        revise(store, self._reference, self._chunking)
-        record_revisions(store, *self._read(store))
-
-    def _read(self, store: Store) -> tuple[Estimates, dict[int, ChunkResult]]:
-        """The table of estimates, and its chunks by their stored numbers."""
-        results = store.results().read()
-        estimates = tabulate(
-            self._reference,
-            list(results.values()),
-            production=self.path.absolute().name,
-            period=self._chunking.period,
-            faults=[*standing_faults(store), *clock_notices(store)],
+    def _revise(self, store: Store, models: Models) -> tuple[list[tuple[Model, Tabulated]], list[str]]:
+        """The table of each model that has rows, and the periods that changed in any."""
+        mark_stale_by_time(store, self._chunking)
+        for model in models:
+            revise(model.store, model.reference)
+        tables = [(model, own_table(store, model, self._name)) for model in models if model.store.chunks()]
+        return tables, sorted(
+            {period for model, table in tables for period in record_revisions(model.store, *table)}
         )
-        once = store.results().chunks_ever_alerted()
-        withdrawn = {place for place, number in enumerate(results) if number in once}
-        withdrawn -= set(estimates["chunk"][estimates["status"] == "alert"])
-        estimates.summary = replace(estimates.summary, withdrawn_alerts=frozenset(withdrawn))
-        return estimates, results
+
+    def _pop_alerts(
+        self, store: Store, models: Models, tables: list[tuple[Model, Tabulated]], newest: pd.Timestamp | None
+    ) -> tuple[list[Notice], set[tuple[str | None, int]]]:
+        """Of every model but those that were replaced; and each announced chunk's model and stored number."""
+        notices = []
+        announced = set()
+        now = store.latest_chunks()[0].period
+        for model, (estimates, chunks) in tables:
+            name = model.name if len(models) > 1 else None
+            health = estimates.summary.health(estimates)
+            own, places = pop_unnotified(model.store.results(), health, chunks, newest, name)
+            if not models.is_retired(model, now):
+                notices += own
+                announced |= {(name, number) for place, number in enumerate(chunks) if place in places}
+        return notices, announced
 
 
 def _with_news(summary: Summary, faults: list[Notice], announced: set[int]) -> Summary:
@@ -390,19 +504,21 @@ def _with_news(summary: Summary, faults: list[Notice], announced: set[int]) -> S
     return replace(summary, faults=[*new, *standing], new_alerts=frozenset(announced))
 
 
-def _write(store: Store, estimates: Estimates, output: Paths) -> None:
+def _revisions(models: list[Model]) -> pd.DataFrame:
+    if len(models) == 1:
+        return models[0].store.results().revisions()
+    tables = (model.store.results().revisions().assign(model=model.name) for model in models)
+    return pd.concat([table for table in tables if len(table)], ignore_index=True)
+
+
+def _write(models: list[Model], estimates: Estimates, output: Paths) -> None:
     """The page also shows what was estimated of each period when it was first complete."""
     if paths := list(map(local_path, _listed(output))):
-        keys = [key for key in ("segment", "period", "metric") if key in estimates]
-        revisions = store.results().revisions()
+        keys = [key for key in ("model", "segment", "period", "metric") if key in estimates]
+        revisions = _revisions(models)
         first = revisions[~revisions["filling"]].drop_duplicates(keys).set_index(keys)
         first = estimates.join(first[["estimate", "lower", "upper"]].add_prefix("first_"), on=keys)
         write_outputs(estimates, paths, estimates.summary, with_revisions=first)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _sources(given: Any) -> list[Any]:

@@ -9,7 +9,7 @@ import pandas as pd
 from pape.base.arrays import Bools
 from pape.errors import InputError
 from pape.monitoring.history.chunks import ResumedChunk
-from pape.monitoring.history.store import Store, StoredChunk
+from pape.monitoring.history.store import ModelStore, StoredChunk
 from pape.monitoring.reference import FittedReference
 from pape.tables.ids import read_ids
 from pape.tables.labels import row_keys
@@ -24,7 +24,7 @@ def read_among(among: Any, key: str) -> set[str]:
 
 
 def choose_rows(
-    store: Store,
+    store: ModelStore,
     reference: FittedReference,
     chunks: list[StoredChunk],
     budget: int | None,
@@ -46,7 +46,7 @@ def choose_rows(
         shares = np.diff(counts * min(budget, counts[-1]) // max(counts[-1], 1)).tolist()
     parts = [_choose(*each, reference.random_state) for each in zip(resumed, shares, candidates, strict=True)]
     chosen = pd.concat(parts, ignore_index=True)[["id", "time", "instant"]]
-    store.write_audited(row_keys(chosen), answered=False)
+    store.write_audited(row_keys(chosen))
     return chosen
 
 

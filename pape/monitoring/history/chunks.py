@@ -4,19 +4,40 @@ from functools import cached_property, partial
 
 import pandas as pd
 
+from pape.base.notices import NoticeKind
 from pape.estimators.adapter import Adapter
 from pape.estimators.base import CheckpointedEstimator
 from pape.estimators.result import Result
 from pape.monitoring.chunk_labels import ReadyChunk
 from pape.monitoring.evaluation import advanced, ready_chunk
-from pape.monitoring.history.store import Store, StoredChunk
+from pape.monitoring.history.store import ModelStore, StoredChunk
 from pape.monitoring.reference import FittedReference
 from pape.tracking.replay import NO_DELAY, replay
 
+_CHOSEN_TO_COMPARE = NoticeKind(
+    "chosen_to_compare",
+    "{count:,} labels were chosen to compare two models. They are no fair sample for either one, so only the "
+    "comparison uses them, until half of the period's rows have labels.",
+    "note",
+)
 
-def read_chunk(store: Store, reference: FittedReference, chunk: StoredChunk) -> ReadyChunk:
-    rows = store.with_labels(store.read_rows(chunk.number))
-    return ready_chunk(reference, rows, store.as_of(), store.audit_answers(rows))
+
+def read_chunk(
+    store: ModelStore, reference: FittedReference, chunk: StoredChunk, to_compare: bool = False
+) -> ReadyChunk:
+    """Rows on which a better challenger disagrees are mostly the champion's errors, and would raise a false alert."""
+    # Beside rows that another model alone has scored, predictions were stored in a wider type.
+    rows = store.scored_rows(chunk.number).astype({"prediction": reference.table.rows["prediction"].dtype})
+    rows = store.with_labels(rows)
+    audits = store.audits(rows).set_axis(rows.index)
+    is_apart = audits["to_compare"].eq(1) & (not to_compare) & (rows["label"].notna().mean() < 0.5)
+    if "label_time" in rows:  # Such a label would have come anyway.
+        is_apart &= rows["label_time"].isna()
+    answers = audits["answered"].mask(is_apart).to_numpy()
+    ready = ready_chunk(reference, rows.assign(label=rows["label"].mask(is_apart)), store.as_of(), answers)
+    if count := int(rows["label"][is_apart].count()):
+        ready.arrived.notices.append(_CHOSEN_TO_COMPARE(count=count))
+    return ready
 
 
 class ResumedChunk:
@@ -28,7 +49,7 @@ class ResumedChunk:
 
     def __init__(
         self,
-        store: Store,
+        store: ModelStore,
         reference: FittedReference,
         stored: StoredChunk,
         before: bool = True,

@@ -11,15 +11,15 @@ from pape.metrics.rows import widened
 from pape.monitoring.explanation import Cohort, Explanation, explain
 from pape.monitoring.history.chunks import ResumedChunk
 from pape.monitoring.history.encoding import EXTRA
-from pape.monitoring.history.store import REFERENCE, Store, StoredChunk
+from pape.monitoring.history.store import ModelStore, StoredChunk
 from pape.monitoring.output.chunk_names import span_of_periods
-from pape.monitoring.reference import FittedReference
+from pape.monitoring.reference import FittedReference, outputs_of
 from pape.tables.lists import unpack_embeddings
 from pape.tables.schema import Schema
 
 
 def explain_chunks(
-    store: Store,
+    store: ModelStore,
     fitted: FittedReference,
     chunks: list[StoredChunk],
     metrics: Sequence[Metric],
@@ -29,7 +29,7 @@ def explain_chunks(
     frames, expected, informed = [], [], []
     bounds = None
     # Without any, the tracker differs from the forecast only by what the reference's last rows taught it.
-    has_labels = any(chunk.labelled for chunk in store.chunks())
+    has_labels = store.has_labels()
     for chunk in chunks:
         resumed = ResumedChunk(store, fitted, chunk)
         frames.append(resumed.rows.assign(label=resumed.ready.chunk.labels))
@@ -43,7 +43,7 @@ def explain_chunks(
             if len(chunks) == 1:
                 changes = resumed.tracker.explain(resumed.number)
                 bounds = {name: (change.lower, change.upper) for name, change in changes.items()}
-    reference = _sample(schema, fitted.table.rows.reset_index(drop=True).join(store.read_rows(REFERENCE)))
+    reference = _sample(schema, fitted.table.rows.reset_index(drop=True).join(store.unused_in_reference()))
     width = max((terms.shape[1] for terms in informed), default=0)
     return explain(
         schema.problem,
@@ -68,15 +68,15 @@ def _sample(schema: Schema, rows: pd.DataFrame) -> Cohort:
     names |= {column: column.removeprefix(EXTRA) for column in rows if column.startswith(EXTRA)}
     if "segment" in rows and roles.segment and roles.segment not in schema.features:
         names["segment"] = roles.segment
+    if roles.sample_weight and roles.sample_weight not in schema.features:
+        names["weight"] = roles.sample_weight
     columns = rows[list(names)].rename(columns=names)
     dates = {name: pd.to_datetime(columns[name], unit="s") for name in schema.dates}
     if "time" in rows and roles.timestamp:
         dates[roles.timestamp] = rows["time"]
     embeddings = {name: unpack_embeddings(columns[name]) for name in schema.embeddings}
     columns = columns.assign(**dates, **embeddings)
-    return Cohort(
-        columns, schema.problem.rows(schema.scores(rows), schema.predictions(rows)), schema.labels(rows)
-    )
+    return Cohort(columns, outputs_of(schema, rows), schema.labels(rows))
 
 
 def _inputs(schema: Schema, reference: Cohort) -> list[str]:

@@ -79,7 +79,7 @@ class NewLabels:
         """A table that holds only chosen rows is an audit's answer."""
         keys = self._store.match(labels)[["id", "instant"]].astype({"id": object})
         if len(keys.merge(audited.astype({"id": object}))) == len(keys):
-            self._store.write_audited(keys, answered=True)
+            self._store.mark_answered(keys)
 
     def _add(self, matched: pd.DataFrame) -> None:
         stored = self._store.stored_labels(matched)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from pape.errors import InputError
 from pape.monitoring.history.store import StoredChunk
-from pape.tables.times import microseconds
+from pape.tables.times import find_timezone, microseconds
 from pape.tracking.chunks import Chunking
 
 
@@ -24,6 +24,21 @@ def find_chunks(
             )
         found.update(named)
     return [chunk for chunk in chunks if chunk in found]
+
+
+def period_start(chunking: Chunking, date: object, timezone: str | None) -> int:
+    """Of the period that holds a date, as the store has it. A date without a zone is in the history's own."""
+    text = str(date).strip().partition("/")[0]
+    zone = find_timezone(timezone) if timezone else None
+    try:
+        time = pd.Timestamp(text if text[:4].isdigit() else "not a date")
+    except ValueError:
+        raise InputError(f"{date!r} is no date. Write it year first, as in 2017-01-09.") from None
+    if time.tz is None:
+        time = time.tz_localize(zone or "UTC", ambiguous=True, nonexistent="shift_forward")
+    local = time.tz_convert(zone) if zone else time
+    clocks = pd.DataFrame({"time": [local.tz_localize(None)], "instant": [time.tz_convert(None)]})
+    return int(microseconds(chunking.starts(clocks))[0])
 
 
 def _by_date(chunks: list[StoredChunk], chunking: Chunking, text: str) -> list[StoredChunk]:

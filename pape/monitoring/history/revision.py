@@ -10,13 +10,13 @@ from pape.estimators.base import CheckpointedEstimator
 from pape.monitoring.evaluation import ChunkEvaluator
 from pape.monitoring.history.chunks import ResumedChunk, read_chunk
 from pape.monitoring.history.clock import reaches_its_end
-from pape.monitoring.history.store import REVISION_COLUMNS, Store, StoredChunk
+from pape.monitoring.history.store import REVISION_COLUMNS, ModelStore, Store, StoredChunk
 from pape.monitoring.progress import track
 from pape.monitoring.reference import FittedReference
 from pape.tracking.chunks import Chunking
 
 
-def has_outdated_checkpoints(store: Store, reference: FittedReference) -> bool:
+def has_outdated_checkpoints(store: ModelStore, reference: FittedReference) -> bool:
     method = reference.method.estimator.method
     return (
         isinstance(method, CheckpointedEstimator)
@@ -24,14 +24,18 @@ def has_outdated_checkpoints(store: Store, reference: FittedReference) -> bool:
     )
 
 
-def revise(store: Store, reference: FittedReference, chunking: Chunking) -> None:
-    results = store.results()
-    if has_outdated_checkpoints(store, reference):
-        results.restart(reference.method.estimator.method.checkpoint_version)
+def mark_stale_by_time(store: Store, chunking: Chunking) -> None:
+    """The chunks whose labels have matured, and those that have begun or ceased to fill."""
     store.mark_matured_stale()
     if latest := store.latest_chunks():
         times = pd.concat(store.read_rows(chunk.number, ["time"])["time"] for chunk in latest)
         store.set_filling(None if reaches_its_end(times, chunking) else latest[0].period)
+
+
+def revise(store: ModelStore, reference: FittedReference) -> None:
+    results = store.results()
+    if has_outdated_checkpoints(store, reference):
+        results.restart(reference.method.estimator.method.checkpoint_version)
     if reference.nowcasts:
         _renew_checkpoints(store, reference)
     elif reference.needs.labels:
@@ -42,7 +46,7 @@ def revise(store: Store, reference: FittedReference, chunking: Chunking) -> None
         _estimate(store, reference, stored)
 
 
-def _renew_checkpoints(store: Store, reference: FittedReference) -> None:
+def _renew_checkpoints(store: ModelStore, reference: FittedReference) -> None:
     """A chunk's labels are read against the delays of those before it. So all later ones are weighed again."""
     results = store.results()
     earliest = {chunk.segment: chunk for chunk in results.stale_chunks()[::-1]}
@@ -57,7 +61,7 @@ def _renew_checkpoints(store: Store, reference: FittedReference) -> None:
         )
 
 
-def _spread_staleness(store: Store, reference: FittedReference) -> None:
+def _spread_staleness(store: ModelStore, reference: FittedReference) -> None:
     """A change bears on all later chunks. Smoothing carries it back to a few earlier ones, if labels follow them."""
     results = store.results()
     lag = reference.method.estimator.smoothing_lag
@@ -77,7 +81,7 @@ def _spread_staleness(store: Store, reference: FittedReference) -> None:
         results.mark_stale_from(first)
 
 
-def _renew_evidence(store: Store, reference: FittedReference, chunk: StoredChunk) -> bool:
+def _renew_evidence(store: ModelStore, reference: FittedReference, chunk: StoredChunk) -> bool:
     """Whether it has changed."""
     tracker = ResumedChunk(store, reference, chunk, before=False, after=False).tracker
     assert tracker is not None
@@ -88,25 +92,25 @@ def _renew_evidence(store: Store, reference: FittedReference, chunk: StoredChunk
     return has_changed
 
 
-def _estimate(store: Store, reference: FittedReference, stored: StoredChunk) -> None:
+def _estimate(store: ModelStore, reference: FittedReference, stored: StoredChunk) -> None:
     resumed = ResumedChunk(store, reference, stored)
     evaluator = ChunkEvaluator(
         reference, resumed.ready, resumed.estimates, resumed.labels_needed, bool(stored.filling)
     )
     result = evaluator.result()
     store.results().write(stored.number, result)
-    store.set_label_counts(stored.number, result.labelled_rows, resumed.ready.arrived.next_change)
+    store.results().set_label_counts(stored.number, result.labelled_rows, resumed.ready.arrived.next_change)
     _write_checkpoint(store, stored, resumed)
 
 
-def _write_checkpoint(store: Store, stored: StoredChunk, resumed: ResumedChunk) -> None:
+def _write_checkpoint(store: ModelStore, stored: StoredChunk, resumed: ResumedChunk) -> None:
     if tracker := resumed.tracker:
         store.results().write_checkpoint(
             stored.number, tracker.evidence(resumed.number), tracker.state(resumed.number)
         )
 
 
-def record_revisions(store: Store, table: pd.DataFrame, numbers: Iterable[int]) -> list[str]:
+def record_revisions(store: ModelStore, table: pd.DataFrame, numbers: Iterable[int]) -> list[str]:
     """Put on record each chunk of the table that differs from its last revision. Return their periods.
 
     `numbers` are the stored numbers of the table's chunks.

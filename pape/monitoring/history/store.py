@@ -4,6 +4,7 @@ import errno
 import json
 import logging
 import os
+import re
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
@@ -28,7 +29,7 @@ DATABASE = "history.sqlite"
 MONITOR = "monitor.pape"
 VERSION = 2
 REFERENCE = 0
-"""The place in `contents` of the reference's columns that the monitor does not use."""
+"""The place in `contents` of the reference's columns that the first model does not use. Later models count down."""
 REVISION_COLUMNS = [
     "metric",
     "rows",
@@ -47,8 +48,7 @@ _TABLES_OF_ROWS = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE chunks (
     chunk INTEGER PRIMARY KEY AUTOINCREMENT, segment TEXT NOT NULL, period INTEGER NOT NULL, name TEXT,
-    size INTEGER, last INTEGER, labelled INTEGER DEFAULT 0, next_label_due INTEGER, filling INTEGER DEFAULT 0,
-    UNIQUE (segment, period)
+    size INTEGER, last INTEGER, filling INTEGER DEFAULT 0, UNIQUE (segment, period)
 );
 CREATE INDEX chunks_by_period ON chunks (period);
 CREATE TABLE contents (chunk INTEGER, part INTEGER, parquet BLOB, PRIMARY KEY (chunk, part));
@@ -59,18 +59,24 @@ CREATE TABLE labels (
     id TEXT, time INTEGER, label REAL, instant INTEGER, is_exact INTEGER, known_at INTEGER, PRIMARY KEY (id, time)
 ) WITHOUT ROWID;
 CREATE INDEX inexact_labels ON labels (id) WHERE NOT is_exact;
-CREATE TABLE audited (id TEXT, instant INTEGER, answered INTEGER DEFAULT 0, PRIMARY KEY (id, instant)) WITHOUT ROWID;
+CREATE TABLE audited (
+    id TEXT, instant INTEGER, answered INTEGER DEFAULT 0, to_compare INTEGER DEFAULT 0, PRIMARY KEY (id, instant)
+) WITHOUT ROWID;
 CREATE TABLE label_tables (digest TEXT PRIMARY KEY, source TEXT);
 CREATE TABLE label_sources (source TEXT, part INTEGER, digests BLOB, PRIMARY KEY (source, part));
 CREATE TABLE faults (found_at TEXT, notice TEXT, told INTEGER DEFAULT 0)
 """
 _TABLES_OF_MODELS = f"""
-CREATE TABLE models (model INTEGER PRIMARY KEY, file TEXT, sha256 TEXT, checkpoint_version INTEGER);
+CREATE TABLE models (
+    model INTEGER PRIMARY KEY, name TEXT, file TEXT, sha256 TEXT, columns TEXT DEFAULT '{{}}',
+    checkpoint_version INTEGER
+);
 INSERT INTO models (model, file) VALUES (1, '{MONITOR}');
 CREATE TABLE assessments (
     model INTEGER, chunk INTEGER, stale INTEGER DEFAULT 1, notified INTEGER DEFAULT 0, assessment TEXT,
-    checksum INTEGER, PRIMARY KEY (model, chunk)
+    checksum INTEGER, size INTEGER, labelled INTEGER DEFAULT 0, next_label_due INTEGER, PRIMARY KEY (model, chunk)
 );
+CREATE INDEX assessments_by_chunk ON assessments (chunk);
 CREATE INDEX stale_assessments ON assessments (model) WHERE stale;
 CREATE TABLE tracking (model INTEGER, chunk INTEGER, evidence BLOB, state BLOB, PRIMARY KEY (model, chunk));
 CREATE TABLE revisions (
@@ -82,15 +88,16 @@ CREATE INDEX revisions_by_chunk ON revisions (model, chunk, metric)
 # Version 1 had one model, kept its alerts among the columns of `chunks`, and gave a label to every row of its id.
 _REBUILT_FROM_VERSION_1 = ["chunks", "contents", "labels", "audited", "assessments", "tracking", "revisions"]
 _FROM_VERSION_1 = f"""
-INSERT INTO chunks SELECT chunk, segment, period, name, size, last, labelled, next_label_due, filling FROM old_chunks;
+INSERT INTO chunks SELECT chunk, segment, period, name, size, last, filling FROM old_chunks;
 DELETE FROM sqlite_sequence WHERE name = 'chunks';
 UPDATE sqlite_sequence SET name = 'chunks' WHERE name = 'old_chunks';
 INSERT INTO contents SELECT chunk, 0, parquet FROM old_contents;
 INSERT INTO labels
     SELECT DISTINCT id, coalesce(instant, {NO_TIME}), label, coalesce(instant, {NO_TIME}), instant NOTNULL, {NO_TIME}
     FROM old_labels LEFT JOIN seen USING (id);
-INSERT INTO audited SELECT DISTINCT id, instant, answered FROM old_audited JOIN seen USING (id);
-INSERT INTO assessments SELECT 1, chunk, stale, alert_told, from_version_1(assessment), NULL
+INSERT INTO audited SELECT DISTINCT id, instant, answered, 0 FROM old_audited JOIN seen USING (id);
+INSERT INTO assessments
+    SELECT 1, chunk, stale, alert_told, from_version_1(assessment), NULL, size, labelled, next_label_due
     FROM old_chunks JOIN old_assessments USING (chunk);
 UPDATE assessments SET checksum = checksum(assessment);
 INSERT INTO tracking SELECT 1, chunk, compress(evidence), compress(state) FROM old_tracking;
@@ -101,7 +108,23 @@ DELETE FROM settings WHERE name = 'evidence_version'
 _LARGEST_BLOB = 2**28
 _FIRST = f"(SELECT coalesce(min(instant), {NO_TIME}) FROM seen WHERE id = keys.id)"
 _LAST = _FIRST.replace("min", "max")
-_CHUNK = "SELECT chunk, segment, period, name, size, labelled, filling FROM chunks"
+_CHUNK = "SELECT chunk, segment, period, name, size, filling FROM"
+OWN_COLUMN = re.compile(r"(model\d+:)?(score\d*|prediction|x\d+)")
+"""Of the stored rows, those that belong to a model, and not to all."""
+
+
+def own_column(model: int, name: str) -> str:
+    return name if model == 1 else f"model{model}:{name}"
+
+
+class StoredModel(NamedTuple):
+    number: int
+    name: str | None
+    file: str
+    sha256: str | None
+    """Of the saved monitor that made its results. Version 1 kept none."""
+    columns: dict[str, str]
+    """The stored name of each of its clean columns. The first model's keep their own."""
 
 
 class StoredChunk(NamedTuple):
@@ -111,7 +134,6 @@ class StoredChunk(NamedTuple):
     period: int
     name: str
     size: int
-    labelled: int
     filling: int
 
 
@@ -157,15 +179,21 @@ class _Tables:
                 f"INSERT INTO {table} VALUES (?, ?, ?)", value, part, memoryview(blob)[start : start + size]
             )
 
-    def _chunks(self, condition: str, *parameters: Any) -> list[StoredChunk]:
-        return [StoredChunk(*row) for row in self._run(f"{_CHUNK} {condition}", *parameters)]
-
 
 class Store(_Tables):
     """What all models share: settings, rows, labels and data faults. A change to a chunk makes its results stale."""
 
-    def results(self, model: int = 1) -> "ModelResults":
-        return ModelResults(self._connection, model)
+    _chunk_table = "chunks"
+
+    def models(self) -> list["ModelStore"]:
+        rows = self._run("SELECT model, name, file, sha256, columns FROM models ORDER BY model")
+        with _decoding():
+            return [ModelStore(self._connection, StoredModel(*row[:4], json.loads(row[4]))) for row in rows]  # type: ignore[call-arg]
+
+    def add_model(self, model: StoredModel) -> "ModelStore":
+        values = *model[:4], json.dumps(model.columns)
+        self._run("INSERT INTO models (model, name, file, sha256, columns) VALUES (?, ?, ?, ?, ?)", *values)
+        return ModelStore(self._connection, model)
 
     def commit_so_far(self) -> None:
         """Keep what is written, whatever happens next. Other commands go on waiting."""
@@ -198,38 +226,20 @@ class Store(_Tables):
     def chunks(self) -> list[StoredChunk]:
         return self._chunks("ORDER BY period, segment")
 
+    def _chunks(self, condition: str, *parameters: Any) -> list[StoredChunk]:
+        return [
+            StoredChunk(*row) for row in self._run(f"{_CHUNK} {self._chunk_table} {condition}", *parameters)
+        ]
+
     def latest_chunks(self) -> list[StoredChunk]:
         return self._chunks("WHERE size AND period = (SELECT max(period) FROM chunks WHERE size)")
-
-    def chunks_before(self, chunk: StoredChunk, most: int) -> list[StoredChunk]:
-        """In its segment, nearest first."""
-        condition = "WHERE segment = ? AND period < ? AND size ORDER BY period DESC LIMIT ?"
-        return self._chunks(condition, chunk.segment, chunk.period, most)
-
-    def chunks_after(self, chunk: StoredChunk, most: int) -> list[StoredChunk]:
-        condition = "WHERE segment = ? AND period > ? AND size ORDER BY period LIMIT ?"
-        return self._chunks(condition, chunk.segment, chunk.period, most)
-
-    def had_labels_from(self, chunk: StoredChunk) -> bool:
-        """Whether it, or a later one in its segment, had any when last estimated."""
-        return bool(
-            self._chunks(
-                "WHERE segment = ? AND period >= ? AND labelled LIMIT 1", chunk.segment, chunk.period
-            )
-        )
 
     def chunk_number(self, segment: str, period: int, name: str) -> int:
         """The chunk is made if it is new."""
         self._run(
             "INSERT OR IGNORE INTO chunks (segment, period, name) VALUES (?, ?, ?)", segment, period, name
         )
-        number = self._value("SELECT chunk FROM chunks WHERE segment = ? AND period = ?", segment, period)
-        self._run("INSERT OR IGNORE INTO assessments (model, chunk) SELECT model, ? FROM models", number)
-        return number
-
-    def drop_empty_chunks(self) -> None:
-        for table in ("contents", "assessments", "tracking", "chunks"):
-            self._run(f"DELETE FROM {table} WHERE chunk IN (SELECT chunk FROM chunks WHERE NOT size)")
+        return self._value("SELECT chunk FROM chunks WHERE segment = ? AND period = ?", segment, period)
 
     def remove_rows(self, chunk: int) -> None:
         """As if they had never been given. Their labels wait for other rows: by id alone, unless ids recur."""
@@ -260,17 +270,22 @@ class Store(_Tables):
         )
 
     def read_rows(self, chunk: int, columns: list[str] | None = None) -> pd.DataFrame:
-        if chunk != REFERENCE and self._value("SELECT size FROM chunks WHERE chunk = ?", chunk) is None:
+        if chunk > REFERENCE and self._value("SELECT size FROM chunks WHERE chunk = ?", chunk) is None:
             return pd.DataFrame()
         with _decoding():
             return encoding.rows_from_bytes(self._read_blob("contents", "chunk", chunk), columns)
 
     def write_rows(self, chunk: int, rows: pd.DataFrame) -> None:
         self._write_blob("contents", "chunk", chunk, encoding.rows_to_bytes(rows))
-        if chunk != REFERENCE:
+        if chunk > REFERENCE:
             last = int(microseconds(rows["instant"]).max()) if len(rows) else None
             self._run("UPDATE chunks SET size = ?, last = ? WHERE chunk = ?", len(rows), last, chunk)
-            self._mark_stale("?", chunk)
+            for model in self._column("SELECT model FROM models"):
+                predictions = rows.get(own_column(model, "prediction"))
+                if size := 0 if predictions is None else int(predictions.count()):
+                    self._run("INSERT OR IGNORE INTO assessments (model, chunk) VALUES (?, ?)", model, chunk)
+                query = "UPDATE assessments SET stale = 1, size = ? WHERE model = ? AND chunk = ?"
+                self._run(query, size, model, chunk)
 
     def labels_checksum(self) -> list[float]:
         query = (
@@ -395,30 +410,38 @@ class Store(_Tables):
         if (blob := encoding.array_to_bytes(digests)) != self._read_blob("label_sources", "source", source):
             self._write_blob("label_sources", "source", source, blob)
 
-    def set_label_counts(self, chunk: int, labelled: int, next_due: int | None) -> None:
-        """The labels that count now, and when the passing of time may next change what they say."""
-        self._run(
-            "UPDATE chunks SET labelled = ?, next_label_due = ? WHERE chunk = ?", labelled, next_due, chunk
-        )
-
     def mark_matured_stale(self) -> None:
-        self._mark_stale("SELECT chunk FROM chunks WHERE next_label_due <= ?", self.as_of())
+        self._run("UPDATE assessments SET stale = 1 WHERE next_label_due <= ?", self.as_of())
 
     def audited(self) -> pd.DataFrame:
-        """The rows that `choose` named, and whether their audit was `answered`."""
-        return self._frame("SELECT * FROM audited")
+        """The `id` and `instant` of the rows that `choose` named."""
+        return self._frame("SELECT id, instant FROM audited")
 
-    def audit_answers(self, rows: pd.DataFrame) -> Floats:
-        """For each clean row: 1 if its audit was answered, 0 if not yet, and NaN if `choose` never named it."""
+    def audits(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """For each clean row, 1 or 0: whether its audit was `answered`, and was only `to_compare` two models.
+
+        Both are NaN if `choose` never named it.
+        """
         if not self._value("SELECT 1 FROM audited LIMIT 1"):
-            return np.full(len(rows), np.nan)
+            return pd.DataFrame(np.nan, range(len(rows)), ["answered", "to_compare"])
         self._set_keys(row_keys(rows))
-        query = "SELECT answered FROM keys LEFT JOIN audited USING (id, instant) ORDER BY keys.rowid"
-        return np.array(self._column(query), dtype=float)
+        query = (
+            "SELECT answered, to_compare FROM keys LEFT JOIN audited USING (id, instant) ORDER BY keys.rowid"
+        )
+        return self._frame(query).astype(float)
 
-    def write_audited(self, keys: pd.DataFrame, answered: bool) -> None:
-        statement = "REPLACE INTO audited" if answered else "INSERT OR IGNORE INTO audited"
-        self._insert(statement, keys[["id", "instant"]].assign(answered=answered))
+    def write_audited(self, keys: pd.DataFrame, to_compare: bool = False) -> None:
+        self._set_keys(keys[["id", "instant"]])
+        self._run(
+            "INSERT INTO audited SELECT id, instant, 0, ? FROM keys WHERE true "
+            "ON CONFLICT DO UPDATE SET to_compare = min(to_compare, excluded.to_compare)",
+            to_compare,
+        )
+        self._mark_rows_stale(keys)
+
+    def mark_answered(self, keys: pd.DataFrame) -> None:
+        self._set_keys(keys[["id", "instant"]])
+        self._run("UPDATE audited SET answered = 1 WHERE (id, instant) IN (SELECT id, instant FROM keys)")
         self._mark_rows_stale(keys)
 
     def _mark_rows_stale(self, keys: pd.DataFrame) -> None:
@@ -440,16 +463,70 @@ class Store(_Tables):
             return [Notice.from_json(json.loads(text)) for text in stored]
 
 
+class ModelStore(Store):
+    """The store as one model sees it: only the chunks and rows that it has scored, with its own columns."""
+
+    def __init__(self, connection: sqlite3.Connection, model: StoredModel) -> None:
+        super().__init__(connection)
+        self.model = model
+        self._chunk_table = f"""(
+            SELECT chunk, segment, period, name, assessments.size, filling, labelled
+            FROM chunks CROSS JOIN assessments USING (chunk) WHERE model = {int(model.number)}
+        )"""
+
+    def results(self) -> "ModelResults":
+        return ModelResults(self._connection, self.model.number)
+
+    def chunks_before(self, chunk: StoredChunk, most: int) -> list[StoredChunk]:
+        """In its segment, nearest first."""
+        condition = "WHERE segment = ? AND period < ? AND size ORDER BY period DESC LIMIT ?"
+        return self._chunks(condition, chunk.segment, chunk.period, most)
+
+    def chunks_after(self, chunk: StoredChunk, most: int) -> list[StoredChunk]:
+        condition = "WHERE segment = ? AND period > ? AND size ORDER BY period LIMIT ?"
+        return self._chunks(condition, chunk.segment, chunk.period, most)
+
+    def had_labels_from(self, chunk: StoredChunk) -> bool:
+        """Whether it, or a later one in its segment, had any when last estimated."""
+        return bool(
+            self._chunks(
+                "WHERE segment = ? AND period >= ? AND labelled LIMIT 1", chunk.segment, chunk.period
+            )
+        )
+
+    def has_labels(self) -> bool:
+        return bool(self._chunks("WHERE labelled LIMIT 1"))
+
+    def scored_rows(self, chunk: int) -> pd.DataFrame:
+        rows = self.read_rows(chunk)
+        own = self.model.columns or {
+            name: name for name in rows if OWN_COLUMN.fullmatch(name) and ":" not in name
+        }
+        shared = [name for name in rows if not OWN_COLUMN.fullmatch(name)]
+        rows = rows[[*own.values(), *shared]].set_axis([*own, *shared], axis=1)
+        return rows.dropna(subset="prediction", ignore_index=True) if rows["prediction"].hasnans else rows
+
+    def unused_in_reference(self) -> pd.DataFrame:
+        return self.read_rows(REFERENCE + 1 - self.model.number)
+
+    def keep_unused_in_reference(self, columns: pd.DataFrame) -> None:
+        self.write_rows(REFERENCE + 1 - self.model.number, columns)
+
+    def drop_empty_chunks(self) -> None:
+        empty = "SELECT chunk FROM assessments WHERE model = ?1 AND NOT size"
+        for table in ("tracking", "assessments"):
+            self._run(f"DELETE FROM {table} WHERE model = ?1 AND chunk IN ({empty})", self.model.number)
+        unused = "SELECT chunk FROM chunks WHERE NOT size AND chunk NOT IN (SELECT chunk FROM assessments)"
+        for table in ("contents", "chunks"):
+            self._run(f"DELETE FROM {table} WHERE chunk IN ({unused})")
+
+
 class ModelResults(_Tables):
     """One model's results for each chunk, its checkpoints, and its revisions."""
 
     def __init__(self, connection: sqlite3.Connection, model: int) -> None:
         super().__init__(connection)
         self._model = model
-
-    def monitor_digest(self) -> str | None:
-        """Of the saved monitor that made these results. Version 1 kept none."""
-        return self._value("SELECT sha256 FROM models WHERE model = ?", self._model)
 
     def keep_monitor_digest(self, sha256: str) -> None:
         self._run("UPDATE models SET sha256 = ? WHERE model = ? AND sha256 IS NULL", sha256, self._model)
@@ -464,8 +541,16 @@ class ModelResults(_Tables):
         self._run("DELETE FROM tracking WHERE model = ?", self._model)
 
     def stale_chunks(self) -> list[StoredChunk]:
-        condition = "JOIN assessments USING (chunk) WHERE model = ? AND stale ORDER BY period, segment"
-        return self._chunks(condition, self._model)
+        query = """
+            SELECT chunk, segment, period, name, assessments.size, filling
+            FROM chunks JOIN assessments USING (chunk) WHERE model = ? AND stale ORDER BY period, segment
+        """
+        return [StoredChunk(*row) for row in self._run(query, self._model)]
+
+    def set_label_counts(self, chunk: int, labelled: int, next_due: int | None) -> None:
+        """The labels that count now, and when the passing of time may next change what they say."""
+        query = "UPDATE assessments SET labelled = ?, next_label_due = ? WHERE model = ? AND chunk = ?"
+        self._run(query, labelled, next_due, self._model, chunk)
 
     def mark_stale_from(self, first: StoredChunk) -> None:
         later = "SELECT chunk FROM chunks WHERE segment = ? AND period >= ?"
@@ -475,8 +560,9 @@ class ModelResults(_Tables):
     def read(self) -> dict[int, ChunkResult]:
         """By segment, and then in time order. Rows' positions count by period, and then by segment."""
         query = """
-            SELECT chunk, sum(size) OVER (ORDER BY period, segment), assessment, checksum
-            FROM chunks LEFT JOIN (SELECT * FROM assessments WHERE model = ?) USING (chunk) ORDER BY segment, period
+            SELECT chunk, sum(assessments.size) OVER (ORDER BY period, segment), assessment, checksum
+            FROM chunks LEFT JOIN assessments USING (chunk)
+            WHERE model = ? OR model IS NULL ORDER BY segment, period
         """
         results = {}
         for chunk, stop, text, checksum in self._run(query, self._model):

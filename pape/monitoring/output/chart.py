@@ -13,7 +13,7 @@ import pandas as pd
 
 from pape.base.arrays import Floats
 from pape.monitoring.output.chunk_names import ChunkNames
-from pape.monitoring.status import MetricSeries, Point
+from pape.monitoring.status import MetricSeries, Point, switches
 from pape.tracking.limits import FEWEST_ROWS
 
 _LINES = ("reference", "floor", "ceiling")
@@ -48,6 +48,7 @@ def draw_chart(series: MetricSeries, names: ChunkNames, shown: list[Point]) -> C
     y = (100 * (high - values) / (high - low)).clip(-50, 150)
     paths = {
         "band": _band(edges, y["lower"].repeat(2), y["upper"].repeat(2)),
+        "switch": "".join(f"M{edge:.2f},0V100" for edge in left[switches(rows)]),
         **{name: _line(edges, y[name].repeat(2)) for name in _LINES},
         "first-interval": _whiskers(x, y["first_lower"], y["first_upper"]) if len(rows) <= 60 else "",
         "estimate": _line(x, y["estimate"]),

@@ -75,7 +75,7 @@ def _events(report: Report) -> Iterator[tuple[str, str, str, list[int], dict[str
         yield "concept_shift", "warning", report.concept_shift(shift), chunks, fields
     for message in report.withdrawn_alerts():
         yield "alert_withdrawn", "note", message, sorted(summary.withdrawn_alerts), {}
-    for fault in summary.faults:
+    for fault in [*summary.faults, *summary.models]:
         yield fault.code, fault.severity, str(fault), [], fault.fields
     for topic in summary.topics:
         latest = topic.latest

@@ -1,8 +1,10 @@
 """Writing results in the format that a file's name asks for."""
 
-from collections.abc import Collection, Sequence
+import io
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -15,8 +17,12 @@ from pape.monitoring.output.report import Report
 from pape.monitoring.summary import Summary
 from pape.tables.addresses import local_path
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".parquet")
 REPORT_SUFFIXES = (*TABLE_SUFFIXES, ".html", ".prom")
+PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 def check_output(path: Path, suffixes: Collection[str]) -> None:
@@ -31,10 +37,14 @@ def write_outputs(
     paths: Sequence[Path],
     summary: Summary | None = None,
     with_revisions: pd.DataFrame | None = None,
+    plot: Callable[[], "Figure"] | None = None,
 ) -> None:
     """No file is replaced until all are written. A page is made from `with_revisions`, if that is given."""
-    contents = {}
+    contents: dict[Path, str | bytes] = {}
     for path in map(local_path, paths):
+        if plot and path.suffix.lower() in PLOT_SUFFIXES:
+            contents[path] = _image(plot(), path)
+            continue
         check_output(path, REPORT_SUFFIXES if summary else TABLE_SUFFIXES)
         is_page = path.suffix.lower() == ".html" and with_revisions is not None
         contents[path] = _content(with_revisions if is_page else table, path, summary)
@@ -43,6 +53,12 @@ def write_outputs(
             remove_leftovers(path)
             scratch = renames.enter_context(atomic_path(path))
             scratch.write_bytes(content if isinstance(content, bytes) else content.encode(errors="replace"))
+
+
+def _image(figure: "Figure", path: Path) -> bytes:
+    image = io.BytesIO()
+    figure.savefig(image, format=path.suffix[1:].lower(), dpi=150)
+    return image.getvalue()
 
 
 def _content(table: pd.DataFrame, path: Path, summary: Summary | None) -> str | bytes:

@@ -1,7 +1,5 @@
 """Each metric over time."""
 
-import io
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -9,25 +7,17 @@ from matplotlib.dates import AutoDateFormatter, AutoDateLocator
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from pape.base.figures import BLUE, NotebookFigure
 from pape.base.names import fold, suggestion
 from pape.errors import InputError
 from pape.monitoring.output.chunk_names import ChunkNames
+from pape.monitoring.status import switches
 from pape.monitoring.summary import Summary
 
-BLUE = "#0072B2"
 VERMILION = "#D55E00"
 INK = "#222222"
 GREY = "#888888"
 MOST_SEGMENTS_SIDE_BY_SIDE = 4
-
-
-class NotebookFigure(Figure):
-    """Shows itself in a notebook without pyplot and its global state."""
-
-    def _repr_png_(self) -> bytes:
-        image = io.BytesIO()
-        self.savefig(image, format="png")
-        return image.getvalue()
 
 
 def plot_estimates(table: pd.DataFrame, summary: Summary, segment: object = None) -> Figure:
@@ -79,6 +69,10 @@ def _draw_metric(panel: Axes, rows: pd.DataFrame, confidence: float) -> None:
             panel.plot(x, rows[column], style, color=colour, linewidth=1, drawstyle="steps-mid", label=label)
         elif rows[column].notna().any():
             panel.axhline(rows[column].iloc[0], linestyle=style, color=colour, linewidth=1, label=label)
+    for place in np.flatnonzero(switches(rows)):
+        panel.axvline(
+            x[place - 1] + (x[place] - x[place - 1]) / 2, color=INK, linewidth=1, label="another model"
+        )
     complete = rows["labelled_rows"] == rows["rows"]
     markers = [  # The label, the values, the shape, the size, and the colours of the edge and the face.
         ("realized", rows["realized"].where(complete), "o", marker_size, INK, INK),

@@ -48,7 +48,7 @@ def describe_worst(points: list[Point], names: ChunkNames) -> str:
 def readout(point: Point, names: ChunkNames) -> str:
     """All of a point in one line."""
     cells = _cells(point, names)
-    shown = ["estimate", "interval", "at first", "realized", "limit", "rows", "labelled"]
+    shown = ["model", "estimate", "interval", "at first", "realized", "limit", "rows", "labelled"]
     values = ", ".join(f"{name} {cells[name].rstrip('*')}" for name in shown if cells[name])
     return f"{names.span(point.chunk)}: {STATES[point.state]}; {values}"
 
@@ -75,6 +75,7 @@ def _cells(point: Point, names: ChunkNames) -> dict[str, str]:
     realized = _beside_limit(point.realized, point)
     return {
         **({"period": dates} if names.unit == "period" else {"dates": dates, "chunk": str(point.chunk)}),
+        "model": point.model or "",
         "rows": f"{point.rows:,}",
         "labelled": _share_labelled(point),
         "estimate": estimate or "undefined",

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from typing import IO
 
 import pandas as pd
 from rich import box
@@ -11,8 +12,10 @@ from rich.text import Text
 
 from pape.base.names import printable
 from pape.base.spreadsheet import csv_text
+from pape.comparison.verdicts import Differences
 from pape.monitoring.explanation import Explanation
 from pape.monitoring.output.chunk_names import ChunkNames
+from pape.monitoring.output.comparisons import describe_difference
 from pape.monitoring.output.phrases import count, number
 from pape.monitoring.output.points import points_to_show, text_table
 from pape.monitoring.output.report import Report, describe_source
@@ -26,8 +29,14 @@ _STYLES = {"alert": "red", "suspect": "yellow", "cannot_tell": "yellow", "ok": "
 _WORDY = {"segment", "status", "worst"}
 
 
-def print_lines(lines: Iterable[object], prefix: str = "", style: str = "", most: int = MOST_LINES) -> None:
-    console = _console()
+def print_lines(
+    lines: Iterable[object],
+    prefix: str = "",
+    style: str = "",
+    most: int = MOST_LINES,
+    file: IO[str] | None = None,
+) -> None:
+    console = _console(file)
     lines = list(lines)
     for line in lines[:most]:
         console.print(_plain(f"{prefix}{line}"), style=style, soft_wrap=True)
@@ -45,7 +54,7 @@ def print_estimates(table: pd.DataFrame, summary: Summary) -> None:
     report = Report(table, summary)
     if "segment" in table:
         title = f"{count(len(report.segments), 'segment')}, worst first, by {summary.method}"
-        _print_table(title, report.segment_table()[:MOST_ROWS], [one.state for one in report.segments])
+        print_table(title, report.segment_table()[:MOST_ROWS], [one.state for one in report.segments])
     if len(report.series) <= MOST_TABLES or "segment" not in table:
         for series in report.series:
             _print_series(series, report.names, summary)
@@ -65,6 +74,13 @@ def print_explanation(explanation: Explanation) -> None:
         console.print(_plain(text), style="" if line.startswith(" ") else "bold", soft_wrap=True)
 
 
+def print_differences(differences: Differences, old: str, new: str, confidence: float) -> None:
+    rows = f"{count(differences.rows, 'row')} with {count(differences.labelled_rows, 'label')}"
+    print_lines([f"{new!r} minus {old!r}, on {rows}, with {100 * confidence:g}% intervals:"], style="bold")
+    lines = [describe_difference(*one, bool(differences.labelled_rows)) for one in differences.items()]
+    print_lines(lines, most=len(lines))
+
+
 def _print_series(series: MetricSeries, names: ChunkNames, summary: Summary) -> None:
     where = "" if series.segment is None else f" in segment {series.segment!r}"
     title = f"{series.metric}{where} by {summary.method}, {100 * summary.confidence:g}% intervals"
@@ -72,7 +88,7 @@ def _print_series(series: MetricSeries, names: ChunkNames, summary: Summary) -> 
         title += f"; reference {references.pop()}"
     shown = points_to_show(series, MOST_ROWS)
     text = text_table(shown, names).drop(columns="moved most", errors="ignore")
-    _print_table(title, text, [point.state for point in shown])
+    print_table(title, text, [point.state for point in shown])
     if any(cell.endswith("*") for cell in text.get("realized", [])):
         note = "* of the labelled rows alone. If they were chosen, they are hard ones: go by the estimate."
         print_lines([note], style="dim")
@@ -95,6 +111,7 @@ def _print_report(report: Report) -> None:
     print_lines([report.describe(one) for one in report.incidents if one.recovery], "Past alert: ", most=6)
     print_lines([report.describe(one) for one in report.incidents if not one.recovery], "Alert: ", "bold red")
     print_lines(report.withdrawn_alerts())
+    print_lines(summary.models, most=len(summary.models))
     if not report.incidents:
         print_lines(["No alerts."])
     _console().print()
@@ -117,14 +134,14 @@ def print_backtest(scores: pd.DataFrame) -> None:
         width=amounts("width"),
     )
     title = "Fitted on the first half of the reference, tested on chunks of the second"
-    _print_table(title, text.astype(object).where(text.notna(), ""))
+    print_table(title, text.astype(object).where(text.notna(), ""))
     notes = ["error: mean absolute. test_set: the first half's value, unchanged."]
     if scores["budget"].gt(0).any():
         notes.append("tracker+N: the tracker with N chosen labels a chunk.")
     print_lines(notes, style="dim")
 
 
-def _print_table(title: str, text: pd.DataFrame, states: Sequence[str] = ()) -> None:
+def print_table(title: str, text: pd.DataFrame, states: Sequence[str] = ()) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in text:
         table.add_column(name, justify="left" if name in _WORDY else "right", no_wrap=True, max_width=90)
@@ -136,9 +153,9 @@ def _print_table(title: str, text: pd.DataFrame, states: Sequence[str] = ()) -> 
     console.print(table)
 
 
-def _console() -> Console:
+def _console(file: IO[str] | None = None) -> Console:
     # So wide that no digit is ever cut to fit: a table takes only the room that it needs.
-    return Console(highlight=False, width=1000)
+    return Console(file=file, highlight=False, width=1000)
 
 
 def _plain(text: str) -> Text:

@@ -1,0 +1,199 @@
+"""A table with two models' scores, and any labels, read into a `Comparison`."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pape.base.names import fold, quoted
+from pape.comparison.comparison import Comparison
+from pape.comparison.pairing import pair_problems, with_negative_class
+from pape.errors import InputError
+from pape.metrics.definitions import MetricSpecs
+from pape.monitoring.checks import NEW_CLASSES
+from pape.monitoring.monitor import resolve_metrics, score_columns
+from pape.problems.problem import Problem
+from pape.tables import capacity
+from pape.tables.ids import read_ids
+from pape.tables.labels import LabelJoin, read_label_table
+from pape.tables.outputs import read_class_names, read_score_numbers, refuse_missing, require_known_class
+from pape.tables.schema import Roles, Schema
+from pape.tables.sources import open_table
+from pape.tables.table import Table
+from pape.tables.values import describe_cell
+
+_USUAL_LABEL = "label"
+
+
+class ComparedRows(NamedTuple):
+    comparison: Comparison
+    ids: pd.Series | None
+    """By position in the comparison."""
+    notes: list[str]
+
+
+def compare_clean_rows(
+    schemas: Sequence[Schema], rows: Sequence[pd.DataFrame], labels: pd.Series, **settings: Any
+) -> Comparison:
+    """Of the old model and the new one. `labels` are NaN where there is none."""
+    (ours, theirs), (old, new) = schemas, rows
+    comparison = Comparison(
+        ours.scores(old),
+        theirs.scores(new),
+        old_predictions=ours.predictions(old),
+        new_predictions=theirs.predictions(new),
+        sample_weight=ours.weights(old),
+        **settings | ours.problem.settings,
+    )
+    known = np.flatnonzero(labels.notna())
+    comparison.label(known, labels.iloc[known], new_classes=True)
+    return comparison
+
+
+@dataclass
+class ComparisonReader:
+    """The settings are named as the flags of `pape compare`."""
+
+    score: str
+    challenger: str
+    _: KW_ONLY
+    id: str | None = None
+    label: str | None = None
+    prediction: str | None = None
+    challenger_prediction: str | None = None
+    sample_weight: str | None = None
+    problem: str | None = None
+    classes: Sequence[str] | None = None
+    positive_label: str | None = None
+    threshold: float | None = None
+    challenger_threshold: float | None = None
+    logits: bool = False
+    metrics: MetricSpecs | None = None
+    value_matrix: Any = None
+    confidence: float = 0.95
+    random_state: int = 0
+
+    def read(self, source: Any, labels: Any = None, reference: Any = None) -> ComparedRows:
+        if labels is not None and not self.id:
+            raise InputError("Labels are joined to rows by an id. Name its column with --id.")
+        table = open_table(source, "rows", self.score)
+        of_labels = None if labels is None else open_table(labels, "labels", str(self.id))
+        of_reference = None if reference is None else open_table(reference, "reference", self.score)
+        label = self._label_column(table, of_labels, of_reference)
+        roles = self._roles(source, label)
+        batch = _read_columns(table, roles)
+        problems = self._problems(batch, table, roles)
+        for one in (one for one in (table, of_labels, of_reference) if one and one.find(label)):
+            names = read_class_names(_column(one, label), one).dropna()
+            problems = [with_negative_class(problem, names) for problem in problems]
+        schemas = [
+            Schema(own, problem, decimal_mark=table.evident_decimal_mark)
+            for own, problem in zip(roles, problems, strict=True)
+        ]
+        new_classes: list[str] = []
+        old, new = (schema.clean(batch, table, {}, {}, new_classes) for schema in schemas)
+        require_known_class(old["label"].min(), table, problems[0], new_classes)
+        notes: list[str] = []
+        if self.id:  # In the order of the ids, so that the file's own order changes nothing.
+            old = old.assign(id=_distinct_ids(batch[self.id], table)).sort_values("id")
+            new = new.loc[old.index]
+        if labels is not None:
+            old, notes = _with_labels(old, read_label_table(labels, schemas[0], new_classes), self.id)
+        comparison = compare_clean_rows(
+            schemas,
+            [old, new],
+            old["label"],
+            metrics=resolve_metrics(problems[0], self.metrics, self.value_matrix),
+            confidence=self.confidence,
+            random_state=self.random_state,
+        )
+        if of_reference:
+            _fit(comparison, schemas, of_reference)
+        notes += [NEW_CLASSES(classes=quoted(new_classes))] if new_classes else []
+        return ComparedRows(comparison, old.get("id"), notes)
+
+    def _label_column(self, rows: Table, labels: Table | None, reference: Table | None) -> str:
+        """Unless it is named, the one column that a table of labels has beside the id."""
+        if self.label:
+            return (labels or reference or rows).require(self.label)
+        others = [name for name in labels.columns if fold(name) != fold(str(self.id))] if labels else []
+        if len(others) == 1:
+            return others[0]
+        if any(one and not one.find(_USUAL_LABEL) for one in (labels, reference)):
+            raise InputError("Name the column of labels with --label.")
+        return _USUAL_LABEL
+
+    def _roles(self, source: Any, label: str) -> list[Roles]:
+        old = Roles(
+            label,
+            score_columns(self.score, source),
+            self.prediction,
+            self.id,
+            sample_weight=self.sample_weight,
+        )
+        new = replace(
+            old, scores=score_columns(self.challenger, source), prediction=self.challenger_prediction
+        )
+        if fold(label) in map(fold, [*old.scores, *new.scores]):
+            raise InputError(f"Column {label!r} is the label, so it cannot also be a score.")
+        return [old, new]
+
+    def _problems(self, batch: pd.DataFrame, table: Table, roles: list[Roles]) -> list[Problem]:
+        scores = [read_score_numbers(batch[list(own.scores)], table) for own in roles]
+        own_threshold = self.threshold if self.challenger_threshold is None else self.challenger_threshold
+        return pair_problems(
+            scores,
+            [self.threshold, own_threshold],
+            self.classes,
+            self.positive_label,
+            problem=self.problem,
+            logits=self.logits,
+        )
+
+
+def _read_columns(table: Table, roles: Sequence[Roles]) -> pd.DataFrame:
+    """In one reading, since a database may give its rows in another order the next time."""
+    first = roles[0]
+    label = [first.label] if table.find(first.label) else []
+    named = [name for own in roles for name in (*own.scores, own.prediction, own.id, own.sample_weight)]
+    batches = []
+    for batch in table.batches([*filter(None, named), *label], optional=label):
+        count = table.known_rows or batch.index[-1] + 1
+        capacity.check_limit(capacity.MAX_CHUNK_ROWS, count, "rows to compare", "Use a random sample.")
+        batches.append(batch)
+    return pd.concat(batches)
+
+
+def _column(table: Table, name: str) -> pd.Series:
+    return pd.concat(table.batches([name], optional=[name]))[name]
+
+
+def _distinct_ids(column: pd.Series, table: Table) -> pd.Series:
+    ids = read_ids(column, table)
+    if (repeated := ids.duplicated().to_numpy()).any():
+        raise InputError(
+            f"{describe_cell(column, repeated, table)}, which an earlier row has too. "
+            "Give each id one row, with both models' scores side by side."
+        )
+    return ids
+
+
+def _with_labels(rows: pd.DataFrame, labels: pd.DataFrame, key: str | None) -> tuple[pd.DataFrame, list[str]]:
+    join = LabelJoin(labels, key)
+    (rows,) = join.watch([rows])
+    if len(labels) and len(join.unused) == len(labels):
+        raise InputError(join.notes[0])
+    return join.attach(rows), join.notes
+
+
+def _fit(comparison: Comparison, schemas: Sequence[Schema], table: Table) -> None:
+    """The reference needs only its labels and scores."""
+    schemas = [replace(one, roles=Roles(one.roles.label, one.roles.scores)) for one in schemas]
+    label = schemas[0].roles.label
+    table.require(label)
+    batch = _read_columns(table, [schema.roles for schema in schemas])
+    old, new = (schema.clean(batch, table, {}, {}) for schema in schemas)
+    refuse_missing(batch[label], old["label"].isna().to_numpy(), table, "label")
+    comparison.fit(schemas[0].labels(old), schemas[0].scores(old), schemas[1].scores(new))
