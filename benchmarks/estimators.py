@@ -1,4 +1,4 @@
-"""CPU time of single calls: `DoublyRobust` against the plain recipe, its growth, and `metric_distribution`."""
+"""CPU time of single calls: `DoublyRobust` against the plain recipe, its growth, thresholds and distributions."""
 
 import time
 import tracemalloc
@@ -11,7 +11,7 @@ import plain_loop
 from plain_loop import Rows
 from threadpoolctl import threadpool_limits
 
-from pape import PAPE, DoublyRobust, metric_distribution
+from pape import CBPE, PAPE, DoublyRobust, metric_distribution
 
 
 def seconds(call: Callable[..., Any], *arguments: Any) -> float:
@@ -48,6 +48,16 @@ def doubly_robust(reference: Rows, chunks: list[Rows]) -> tuple[float, float]:
     return fitting, each
 
 
+def thresholds(reference: Rows, chunks: list[Rows]) -> None:
+    for method in (DoublyRobust, CBPE):
+        estimate = method().fit(reference.X, reference.y, reference.scores).estimate
+        one = per_chunk(estimate, chunks)
+        curve = per_chunk(lambda *chunk, estimate=estimate: estimate(*chunk).by_threshold(), chunks)
+        print(
+            f"{method.__name__}: an estimate and its curve of 100 thresholds cost {curve / one:.1f} estimates"
+        )
+
+
 def distributions() -> None:
     for rows, repeats in ((2_000, 50), (100_000, 3), (1_000_000, 3)):
         call = partial(metric_distribution, "f1", np.random.default_rng(0).random(rows))
@@ -65,6 +75,7 @@ def main() -> None:
     print(
         f"  {plain / each:.1f} times faster than the plain recipe, repaid in {fitting / (plain - each):.1f} chunks"
     )
+    thresholds(reference, chunks)
 
     # Each copy gets fresh labels, or the folds would share rows and the trees would never stop growing.
     rng = np.random.default_rng(0)

@@ -44,6 +44,8 @@ class ChunkResult:
     labelled_rows: int
     model: str | None = None
     """In the timeline of a history that has several."""
+    stands_in: bool = False
+    """Whether that is another model than the one that served, whose scores are missing."""
     segment: str | None = None
     period: str | None = None
     first_time: str | None = None

@@ -39,7 +39,7 @@ def is_refuted(metrics: Sequence[Metric], concept_shifts: Sequence[str]) -> bool
 
 def is_unreliable(chunk: ChunkResult, refuted: bool) -> bool:
     """Whether a chunk's estimates are too weak to call it healthy, and labels have not replaced them."""
-    return (chunk.is_uncertain or refuted) and chunk.labelled_rows < chunk.rows
+    return chunk.stands_in or ((chunk.is_uncertain or refuted) and chunk.labelled_rows < chunk.rows)
 
 
 def chunk_status(chunk: ChunkResult, unreliable: bool) -> Status:

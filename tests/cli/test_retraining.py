@@ -98,7 +98,8 @@ def test_thresholds_names_one_that_meets_the_target_and_writes_a_table_and_a_plo
     assert 0.9 <= precision_score(ROWS["label"], ROWS["score"] > threshold) < 0.95
     assert pd.read_csv("curve.csv").groupby("metric").size().tolist() == [100] * 4
     assert (tmp_path / "curve.png").read_bytes().startswith(b"\x89PNG")
-    assert "No threshold gives" in pape("thresholds m.pape rows.csv --precision 0.9999 --metrics mcc")
+    ROWS.query("score < 0.8").to_csv("rows.csv", index=False)
+    assert "No threshold gives" in pape("thresholds m.pape rows.csv --precision 0.9 --metrics mcc")
 
 
 def test_thresholds_takes_a_value_matrix_and_warns_of_broken_inputs(pape):
@@ -106,7 +107,7 @@ def test_thresholds_takes_a_value_matrix_and_warns_of_broken_inputs(pape):
     columns = "--label label --score score --features risk,city --value-matrix 0,-1,-5,10"
     printed = pape(f"thresholds reference.csv broken.csv {columns}")
     assert "business_value" in printed
-    assert "Warning: 'risk' is empty" in printed
+    assert "Warning: Feature 'risk' is empty" in printed
 
 
 def test_a_challenger_is_added_compared_and_promoted(pape):

@@ -86,7 +86,7 @@ def test_the_tracker_audits_heavy_rows_and_ends_at_the_weighted_value():
     y, scores, amount = loans(2_000, 0)
     tracker = Tracker(["accuracy"]).fit(None, y, scores, sample_weight=amount)
     y, scores, amount = loans(500, 1)
-    chunk = tracker.observe(None, scores, sample_weight=amount)
+    chunk = tracker.add(None, scores, sample_weight=amount)
     assert np.median(amount[tracker.choose(chunk, 30)]) > 2 * np.median(amount)
     tracker.label(chunk, range(500), y)
     truth = accuracy_score(y, scores > 0.5, sample_weight=amount)
@@ -118,5 +118,6 @@ def label_free_baselines():
 @pytest.mark.parametrize("method", label_free_baselines())
 def test_a_method_that_cannot_use_weights_refuses_them(method):
     reference, _ = rows("binary")
-    with pytest.raises(InputError, match="cannot use sample weights"):
-        method().fit(*reference, sample_weight=amounts(reference))
+    others = {"other_scores": dict.fromkeys("ab", reference.scores)} if method.needs.other_models else {}
+    with pytest.raises(InputError, match="cannot use sample_weight"):
+        method().fit(*reference, sample_weight=amounts(reference), **others)

@@ -39,13 +39,13 @@ def test_realized_metrics_equal_scikit_learns_despite_ties(seed, decimals, weigh
 @given(seed=st.integers(0, 10**6))
 def test_ranking_gradients_equal_finite_differences(name, seed):
     rng, (metric,) = np.random.default_rng(seed), Binary().metrics(name)
-    ranks, p, ones = rng.integers(10, size=30), rng.uniform(0.1, 0.9, 30), np.ones(30)
+    ranks, p, weights = rng.integers(10, size=30), rng.uniform(0.1, 0.9, 30), rng.lognormal(size=30)
     ranks = np.unique(ranks, return_inverse=True)[1]
     slopes = [
-        (metric.formula(ranks, p + step, ones) - metric.formula(ranks, p - step, ones)) / 2e-6
+        (metric.formula(ranks, p + step, weights) - metric.formula(ranks, p - step, weights)) / 2e-6
         for step in 1e-6 * np.eye(30)
     ]
-    assert metric.slopes(ranks, p) == pytest.approx(slopes, abs=1e-7)
+    assert weights * metric.slopes(ranks, p, weights) == pytest.approx(slopes, abs=1e-7)
 
 
 def test_cells_business_value_and_own_functions_agree():

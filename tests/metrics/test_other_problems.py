@@ -131,7 +131,7 @@ def test_every_gradient_equals_a_finite_difference(name, weighted, seed):
         scores, terms = (rng.dirichlet(np.ones(4), 80) for _ in range(2))
         scores, terms = (2 * scores[:, 0] % 1, terms[:, :1]) if name == "binary" else (scores, terms)
         rows = problem.rows(scores, problem.read_predictions(None, scores))
-    rows = problem.rows(rows.scores, rows.predictions, None, rng.lognormal(size=80) if weighted else None)
+    rows = problem.rows(rows.scores, rows.predictions, None, rng.uniform(20, 200, 80) if weighted else None)
     step = 1e-6 * rng.normal(size=terms.shape)
     step -= step.mean(axis=1, keepdims=True) * (name == "multiclass")  # Probabilities still add up to 1.
     metrics = problem.metrics(problem.metric_names)

@@ -78,7 +78,12 @@ def test_a_method_that_cannot_use_weights_is_refused():
 def test_a_history_explains_the_weighted_change(tmp_path):
     """Only the weights move: hard rows come to carry the money."""
     reference = with_amounts(weeks(range(-10, 0)))
-    settings = SETTINGS | {"period": "week", "metrics": ["accuracy"], "sample_weight": "amount"}
+    settings = SETTINGS | {
+        "period": "week",
+        "metrics": ["accuracy"],
+        "sample_weight": "amount",
+        "method": "doubly_robust",
+    }
     history = History.init(tmp_path / "h", reference, **settings)
     rows = week(0, 2_100)
     rows["amount"] = np.where(rows["risk"].abs() < DROP["spread"] * 3, 6.0, 0.5)
@@ -86,4 +91,12 @@ def test_a_history_explains_the_weighted_change(tmp_path):
     assert by_period(history, "status") == ["alert"]
     assert by_period(history, "estimate") == pytest.approx([weighted_accuracy(rows)], abs=0.04)
     table = history.explain().table
-    print(table.to_string())
+    (total,) = table.query("kind == 'total'").itertuples()
+    assert (total.reference, total.value) == pytest.approx(
+        (weighted_accuracy(reference), *by_period(history, "estimate"))
+    )
+    features = table.query("kind == 'feature'").set_index("name")["contribution"]
+    assert features["risk"] < 0.7 * total.contribution < 0
+    assert features.sum() + table.query("kind == 'other'")["contribution"].sum() == pytest.approx(
+        total.contribution
+    )

@@ -1,5 +1,6 @@
 """Finding the stored chunks of the periods that a user names."""
 
+import re
 from collections.abc import Sequence
 
 import pandas as pd
@@ -28,10 +29,10 @@ def find_chunks(
 
 def period_start(chunking: Chunking, date: object, timezone: str | None) -> int:
     """Of the period that holds a date, as the store has it. A date without a zone is in the history's own."""
-    text = str(date).strip().partition("/")[0]
+    text = re.sub(r"/\d{4}-\d\d-\d\d$", "", str(date).strip())  # A week is named by its first and last days.
     zone = find_timezone(timezone) if timezone else None
     try:
-        time = pd.Timestamp(text if text[:4].isdigit() else "not a date")
+        time = pd.Timestamp(text if re.match(r"\d{4}", text) else "not a date")
     except ValueError:
         raise InputError(f"{date!r} is no date. Write it year first, as in 2017-01-09.") from None
     if time.tz is None:

@@ -44,7 +44,7 @@ def timeline(store: Store, models: Models, name: str) -> Tabulated:
         if model != serving or result.rows < chunk.size:
             lacking = chunk.size - result.rows * (model == serving)
             notices = [*result.notices, UNSCORED_ROWS(model=serving, count=lacking)]
-            result = replace(result, notices=notices, is_uncertain=result.is_uncertain or model != serving)
+            result = replace(result, notices=notices, stands_in=model != serving)
         shown[chunk.number] = result
     in_order = {
         chunk.number: shown[chunk.number] for chunk in sorted(chunks, key=lambda chunk: chunk.segment)

@@ -1,4 +1,4 @@
-"""The walk-through and recipes of docs/schedule.md and docs/late-labels.md, run as they are written."""
+"""The walk-through and recipes of docs/schedule.md, late-labels.md and retraining.md, run as they are written."""
 
 import contextlib
 import io
@@ -51,6 +51,13 @@ def test_the_example_of_nowcasting(tmp_path):
     table = History(tmp_path / "hotel").report().query("metric == 'accuracy'")
     assert (table["labelled_rows"] < table["rows"] / 2).tolist()[-2:] == [True, True]
     assert len(pd.read_csv(tmp_path / "to_label.csv")) > 0
+
+
+def test_the_page_on_retraining(tmp_path):
+    page = (DOCS / "retraining.md").read_text(encoding="utf-8")
+    printed = run(tmp_path, re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL))
+    for finding in ("until there are labels", "accuracy is better", "'v2' replaces 'old'", "Predicting positive above"):
+        assert finding in printed
 
 
 @pytest.fixture

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +13,7 @@ from release_files import NEXT_WEEK
 from scipy.special import expit
 
 from pape import History, InputError
+from pape.monitoring.history.store import transaction
 
 REFERENCE = weeks(range(-6, 0))
 FIGURES = ["estimate", "lower", "upper", "limit", "realized", "status"]
@@ -53,8 +52,10 @@ def test_each_model_has_what_a_history_of_its_own_would_and_rows_are_stored_once
         assert_frame_equal(
             *(pd.DataFrame(one)[FIGURES] for one in (tracked.report(model=name), history.report()))
         )
-    with closing(sqlite3.connect(tracked.path / "history.sqlite")) as database:
-        assert database.execute("SELECT count(*) FROM seen").fetchone() == (len(rows),)
+    with transaction(tracked.path) as store:
+        stored = pd.concat(store.read_rows(chunk.number) for chunk in store.chunks())
+    assert len(stored) == len(rows)
+    assert sum(np.array_equal(stored[name], rows["income"]) for name in stored) == 1
 
 
 def test_the_timeline_follows_whichever_model_served(history, tmp_path):
@@ -73,13 +74,13 @@ def test_the_timeline_follows_whichever_model_served(history, tmp_path):
     assert "accuracy is worse" in page
     events = json.loads((tmp_path / "h.summary.json").read_text("utf-8"))["events"]
     assert {"model_promoted", "comparison"} <= {event["code"] for event in events}
-    history.promote("score", "2024-01-22")
+    history.promote("score", "2024/01/22")
     assert by_period(history, "model") == ["score", "score", "v2", "score"]
 
 
 def test_models_may_be_promoted_in_any_order(history):
-    with_challenger(history).add_model("v3", with_new(REFERENCE), score="score", threshold=0.7)
-    history.update(with_new(weeks(range(3))))
+    with_challenger(history).add_model("v3", REFERENCE.eval("third = score"), score="third", threshold=0.7)
+    history.update(with_new(weeks(range(3))).eval("third = score"))
     for name, since in [
         ("v2", "2024-01-15"),
         ("v3", "2024-01-08"),
@@ -134,6 +135,16 @@ def test_a_retrained_model_may_take_over_the_column_of_scores(history):
     assert by_period(history, "status") == ["ok"] * 3
 
 
+def test_a_model_that_took_over_unannounced_gets_its_rows_when_they_are_sent_again(history):
+    rows = with_new(week(1)).eval("score = new").drop(columns="new")
+    history.update(pd.concat([week(0), rows]))
+    history.add_model("v2", with_new(REFERENCE).eval("score = new").drop(columns="new"), score="score")
+    history.promote("v2", "2024-01-08")
+    assert "Send them with its scores" in by_period(history, "warnings")[1]
+    history.update(rows)
+    assert (by_period(history, "model"), by_period(history, "status")) == (["score", "v2"], ["ok", "ok"])
+
+
 def test_labels_chosen_to_compare_decide_it_and_bias_neither_model(tmp_path):
     """The challenger is the better one, so most of the chosen rows are the champion's errors."""
     settings = SETTINGS | {"score": "new", "period": "week", "metrics": ["accuracy"], "features": []}
@@ -170,11 +181,11 @@ def test_a_released_history_takes_a_challenger(tmp_path):
 
 def test_mistakes_are_named_and_change_nothing(history):
     with_challenger(history).update(with_new(week(0)))
-    words = REFERENCE.assign(label=REFERENCE["label"].map({0: "fine", 1: "fraud"}))
+    three = REFERENCE.assign(p0=0.2, p1=0.3, p2=0.5, label=REFERENCE.index % 3)
     for mistake, message in [
         (lambda: history.add_model("V2", REFERENCE, score="score"), "a name of its own"),
         (lambda: history.add_model("v3", REFERENCE, score="score", metrics=["f1"]), "the same 'metrics'"),
-        (lambda: history.add_model("v3", words, score="score", classes=["fine", "fraud"]), "need the same"),
+        (lambda: history.add_model("v3", three, score="p0,p1,p2"), "need the same"),
         (lambda: history.promote("v3", "2024-01-01"), "no model 'v3'"),
         (lambda: history.promote("v2", "01/02/2024"), "year first"),
         (lambda: history.compare("score"), "no challenger"),
