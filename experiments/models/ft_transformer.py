@@ -21,6 +21,8 @@ try:
     from rtdl_revisiting_models import FTTransformer
     from torch import Tensor
     from torch.nn.functional import binary_cross_entropy_with_logits as log_loss
+
+    from pape.experiments.models.ft_layers import has_bfloat16, speed_up
 except (ImportError, OSError) as error:
     raise MissingDependencyError(
         f'The ft_transformer model needs PyTorch ({error}). Install it with: pip install ".[torch]"'
@@ -34,6 +36,7 @@ class FTTransformerClassifier(ClassifierMixin, BaseEstimator):
     `categorical` flags the columns of X that hold codes 0, 1, ...; NaN there is a missing or unseen
     level. Other columns are standardised, with the mean in place of NaN. Dropout and the optimiser
     (AdamW at 1e-4) are the defaults of the model's authors. It runs on a CUDA GPU when there is one.
+    With `mixed_precision`, products are in bfloat16 where the processor has it, so scores vary between processors.
     """
 
     categorical: Sequence[bool]
@@ -45,6 +48,7 @@ class FTTransformerClassifier(ClassifierMixin, BaseEstimator):
     max_epochs: int = 120
     validation_share: float = 0.25
     patience: int = 5
+    mixed_precision: bool = True
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         codes, numbers = self._split_columns(X)
@@ -54,6 +58,7 @@ class FTTransformerClassifier(ClassifierMixin, BaseEstimator):
         scaler = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
         self.scaler_ = scaler.fit(numbers) if numbers.size else None
         self.device_ = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.uses_bfloat16_ = self.mixed_precision and has_bfloat16(self.device_)
         with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
             torch.manual_seed(self.random_state)
             self._build(n_numeric=numbers.shape[1])
@@ -107,10 +112,11 @@ class FTTransformerClassifier(ClassifierMixin, BaseEstimator):
             # Training may never meet the unknown level, so start it neutral instead of random.
             for embedding in network.cat_embeddings.embeddings:
                 embedding.weight.data[-1] = 0
+        speed_up(network.backbone, self.n_heads, self.device_)
         self.network_ = network.to(self.device_)
 
     def _train(self, numbers: Tensor, codes: Tensor, labels: Tensor) -> None:
-        rows = torch.randperm(len(labels))
+        rows = torch.randperm(len(labels), device=self.device_)
         n_validation = round(len(rows) * self.validation_share)
         validation, training = rows[:n_validation], rows[n_validation:]
         optimizer = self.network_.make_default_optimizer()
@@ -120,7 +126,7 @@ class FTTransformerClassifier(ClassifierMixin, BaseEstimator):
         best_weights = self.network_.state_dict()
         for epoch in range(self.max_epochs):
             self.network_.train()
-            for batch in training[torch.randperm(len(training))].split(self.batch_size):
+            for batch in training[torch.randperm(len(training), device=self.device_)].split(self.batch_size):
                 optimizer.zero_grad()
                 log_loss(self._forward(numbers[batch], codes[batch]), labels[batch]).backward()
                 optimizer.step()
@@ -142,7 +148,8 @@ class FTTransformerClassifier(ClassifierMixin, BaseEstimator):
 
     def _forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
         inputs = (block if block.shape[1] else None for block in (numbers, codes))
-        return self.network_(*inputs).squeeze(1)
+        with torch.autocast(self.device_.type, torch.bfloat16, enabled=self.uses_bfloat16_):
+            return self.network_(*inputs).squeeze(1)
 
 
 def family(training: Training, **settings: Any) -> Untrained:

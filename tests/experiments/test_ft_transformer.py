@@ -1,3 +1,4 @@
+import copy
 import importlib
 import subprocess
 import sys
@@ -75,6 +76,42 @@ def test_one_kind_of_column_is_enough(tiny, column):
     X, y = sample(60)
     model = tiny(categorical=[column == 0]).fit(X[:, [column]], y)
     assert np.isfinite(model.predict_proba(X[:, [column]])).all()
+
+
+@pytest.mark.parametrize("n_heads", [1, 4])
+def test_the_quicker_layers_give_the_librarys_outputs_and_gradients(n_heads):
+    library = pytest.importorskip("rtdl_revisiting_models").FTTransformer
+    import torch
+
+    from pape.experiments.models.ft_layers import speed_up
+
+    torch.manual_seed(0)
+    settings = library.get_default_kwargs(2) | {"attention_n_heads": n_heads}
+    plain = library(n_cont_features=3, cat_cardinalities=[], d_out=1, **settings).eval()
+    for parameter in plain.parameters():  # The biases start at 0.
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    quick = copy.deepcopy(plain)
+    speed_up(quick.backbone, n_heads, torch.device("cpu"))
+    x = torch.randn(20, 3, requires_grad=True)
+    outputs = [network.eval()(x, None) for network in (plain, quick)]
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*(torch.autograd.grad(output.sum(), x) for output in outputs))
+
+
+def test_dropout_keeps_its_share_and_the_mean(tiny):
+    import torch
+
+    from pape.experiments.models.ft_layers import PackedDropout
+
+    torch.manual_seed(0)
+    dropped = PackedDropout(0.2)(torch.ones(50_001, 4))
+    assert dropped.unique().tolist() == [0, 1.25]
+    assert dropped.mean(dim=0).tolist() == pytest.approx([1] * 4, abs=0.01)
+
+
+def test_scores_keep_their_resolution_in_mixed_precision(tiny):
+    X, y = sample(2_000)
+    assert len(np.unique(tiny().fit(X[:100], y[:100]).predict_proba(X)[:, 1].astype(np.float32))) > 1_000
 
 
 def test_bad_input(tiny):

@@ -56,7 +56,12 @@ def test_the_example_of_nowcasting(tmp_path):
 def test_the_page_on_retraining(tmp_path):
     page = (DOCS / "retraining.md").read_text(encoding="utf-8")
     printed = run(tmp_path, re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL))
-    for finding in ("until there are labels", "accuracy is better", "'v2' replaces 'old'", "Predicting positive above"):
+    for finding in (
+        "until there are labels",
+        "accuracy is better",
+        "'v2' replaces 'old'",
+        "Predicting positive above",
+    ):
         assert finding in printed
 
 
