@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from pape.estimators.base import CLASSIFIERS, Estimator, Needs
+from pape.estimators.base import Estimator
+from pape.estimators.needs import CLASSIFIERS, Needs
 from pape.metrics.definitions import Metric, MetricSpecs
 
 

@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from pape.base.arrays import Bools, Floats
 from pape.baselines.several_models import SeveralModels
-from pape.estimators.base import CLASSIFIERS, Needs
+from pape.estimators.needs import CLASSIFIERS, Needs
 
 
 class AgreementOnTheLine(SeveralModels):

@@ -6,7 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from pape.base.arrays import Floats
-from pape.estimators.base import Estimator, Needs
+from pape.estimators.base import Estimator
+from pape.estimators.needs import Needs
 from pape.estimators.result import Result
 from pape.metrics.confusion import CellMetric
 from pape.metrics.definitions import Metric, MetricSpecs, evaluate

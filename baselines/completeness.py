@@ -6,7 +6,8 @@ import numpy as np
 
 from pape.base.arrays import Floats, Ints
 from pape.errors import InputError
-from pape.estimators.base import CLASSIFIERS, Needs, SequentialEstimator
+from pape.estimators.base import SequentialEstimator
+from pape.estimators.needs import CLASSIFIERS, Needs
 from pape.estimators.result import Result
 from pape.metrics.definitions import evaluate
 from pape.metrics.rows import Reference, Rows, every_class, widened

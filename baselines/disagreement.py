@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from pape.baselines.several_models import SeveralModels
-from pape.estimators.base import CLASSIFIERS, Needs
+from pape.estimators.needs import CLASSIFIERS, Needs
 
 
 class Disagreement(SeveralModels):

@@ -2,7 +2,8 @@
 
 from typing import ClassVar
 
-from pape.estimators.base import Estimator, Needs
+from pape.estimators.base import Estimator
+from pape.estimators.needs import Needs
 from pape.estimators.result import Result
 from pape.learners.loss_models import LossModels
 from pape.metrics.rows import Reference, Rows

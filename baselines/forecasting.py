@@ -2,7 +2,8 @@
 
 from typing import ClassVar
 
-from pape.estimators.base import Needs, SequentialEstimator
+from pape.estimators.base import SequentialEstimator
+from pape.estimators.needs import Needs
 from pape.estimators.robust_forecasts import RobustForecaster
 from pape.metrics.rows import Reference, Rows
 from pape.uncertainty.forecast import Forecast

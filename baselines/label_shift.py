@@ -5,7 +5,8 @@ from typing import ClassVar
 import numpy as np
 
 from pape.base.arrays import Floats
-from pape.estimators.base import CLASSIFIERS, Estimator, Needs
+from pape.estimators.base import Estimator
+from pape.estimators.needs import CLASSIFIERS, Needs
 from pape.estimators.result import Result
 from pape.learners.calibration import ClassCalibrators
 from pape.metrics.definitions import evaluate

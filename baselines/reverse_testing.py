@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from pape.base.arrays import Floats
-from pape.estimators.base import Estimator, Needs
+from pape.estimators.base import Estimator
+from pape.estimators.needs import Needs
 from pape.estimators.result import Result
 from pape.learners import boosting
 from pape.metrics.definitions import evaluate

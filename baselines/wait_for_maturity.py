@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from pape.estimators.base import Needs
+from pape.estimators.needs import Needs
 from pape.estimators.timing import Timing
 from pape.metrics.rows import Reference
 from pape.tracking.observer import Labelled

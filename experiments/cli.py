@@ -10,10 +10,10 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
+from pape.base.importing import importing
 from pape.base.names import printable
 from pape.errors import InputError, MissingDependencyError
 from pape.experiments import config
-from pape.experiments.targets import importing
 
 _USAGE_ERROR = 2
 _INTERRUPTED = 130

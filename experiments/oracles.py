@@ -3,7 +3,8 @@
 from typing import Any, ClassVar
 
 from pape.estimators.adaptive import PAPE
-from pape.estimators.base import CLASSIFIERS, Method, Needs
+from pape.estimators.base import Method
+from pape.estimators.needs import CLASSIFIERS, Needs
 from pape.estimators.result import Result
 from pape.uncertainty.forecast import Forecast
 

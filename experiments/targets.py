@@ -1,28 +1,17 @@
 """Settings that name code, by an import path under `_target_`, or that name files."""
 
-import gc
 import inspect
 import pkgutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pape.base.importing import importing
 from pape.errors import InputError
 from pape.experiments.settings import require_among
 
 TARGET = "_target_"
-
-
-@contextmanager
-def importing() -> Iterator[None]:
-    """Modules leave no garbage, and looking for it takes a fifth of their time."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(0)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 def resolve(path: str, what: str) -> Any:

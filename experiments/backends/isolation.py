@@ -16,7 +16,7 @@ from unittest.mock import patch
 import pyarrow
 from threadpoolctl import threadpool_limits
 
-from pape.experiments.targets import importing
+from pape.base.importing import importing
 
 T = TypeVar("T")
 

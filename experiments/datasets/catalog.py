@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 
 from pape.errors import InputError
-from pape.estimators.base import PROBLEMS
+from pape.estimators.needs import PROBLEMS
 from pape.experiments.datasets.census.custom_tasks import resolve_task
 from pape.experiments.datasets.census.designs import CovariateShift, CrossState, OverYears
 from pape.experiments.datasets.census.people import SHIPPED_STATE, SHIPPED_TASK, TaskRows, name_states

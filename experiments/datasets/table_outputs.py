@@ -14,7 +14,7 @@ import pandas as pd
 
 from pape.base.names import quoted
 from pape.errors import InputError
-from pape.estimators.base import PROBLEMS
+from pape.estimators.needs import PROBLEMS
 from pape.experiments.datasets.dataset import as_columns
 from pape.experiments.settings import TableSettings, require_among
 from pape.problems.class_names import class_indices, classes_in

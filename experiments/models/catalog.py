@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from typing import NamedTuple
 
-from pape.estimators.base import CLASSIFIERS, PROBLEMS
+from pape.estimators.needs import CLASSIFIERS, PROBLEMS
 
 _HERE = "pape.experiments.models"
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import pape
 from pape.base.atomic import atomic_path
+from pape.base.importing import importing
 from pape.experiments import fingerprints
 from pape.experiments.reporting.files import PAGE, RESULTS, TERMINAL, replace_report
 from pape.experiments.reporting.run import Run
 from pape.experiments.reporting.run_format import COLUMNS
 from pape.experiments.reporting.text.page import render
-from pape.experiments.targets import importing
 
 _HOW_IT_WAS_RUN = ("experiment", "command", "config", "packages", "format_version")
 _CHECKOUT = ("commit", "uncommitted_changes")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pape.estimators.adapter import Adapter, MethodTraits
-from pape.estimators.base import Needs
+from pape.estimators.needs import Needs
 from pape.experiments.datasets.dataset import Dataset
 from pape.experiments.targets import instantiate
 from pape.metrics.definitions import Metric

@@ -1,6 +1,8 @@
 """The `pape` command. Nothing heavy is imported until its arguments are parsed, so help is instant."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import signal
@@ -9,6 +11,7 @@ from collections.abc import Sequence
 from pkgutil import resolve_name
 from typing import NoReturn
 
+from pape.base.importing import importing
 from pape.base.names import printable
 from pape.cli import batch, history, retraining
 from pape.errors import InputError, MissingDependencyError
@@ -41,6 +44,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # Python would collect what the exit frees anyway.
     if isinstance(sys.stdout, io.TextIOWrapper):
         # For users' names, in a terminal that lacks their letters.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -52,7 +56,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     # A scheduler's SIGTERM then removes scratch files, as Ctrl-C does.
     previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return resolve_name(arguments.run)(arguments)
+        with importing():
+            run = resolve_name(arguments.run)
+        return run(arguments)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

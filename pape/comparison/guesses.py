@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from pape.base.arrays import Bools, Floats
 from pape.learners.tilts import QuadraticLogLikelihood, posterior_mode, total_covariance
@@ -65,7 +65,9 @@ def _pool_classes(pair: Pair, reference: Pair | None) -> Guess:
     if reference:
         coefficients = _fit_pool(reference, coefficients, _PRIOR_SD)
     coefficients = _fit_pool(pair, coefficients, _DRIFT_SD if reference else _PRIOR_SD)
-    probabilities = softmax(_log_scores(pair, slice(None)) @ coefficients[:2] + coefficients[2:], axis=1)
+    probabilities = scipy.special.softmax(
+        _log_scores(pair, slice(None)) @ coefficients[:2] + coefficients[2:], axis=1
+    )
     probabilities = widened(probabilities, int(np.fmax.reduce(pair.labels, initial=0)) + 1)
     return Guess(np.broadcast_to(np.arange(probabilities.shape[1]), probabilities.shape), probabilities)
 
@@ -85,7 +87,7 @@ def _fit_pool(pair: Pair, prior: Floats, sd: float) -> Floats:
     hits = np.eye(n_classes)[pair.labels[used].astype(int)]
 
     def at(coefficients: Floats) -> QuadraticLogLikelihood:
-        p = softmax(design @ coefficients, axis=1)
+        p = scipy.special.softmax(design @ coefficients, axis=1)
         return QuadraticLogLikelihood(np.einsum("ik,ikd->d", hits - p, design), total_covariance(p, design))
 
     return posterior_mode(at, prior, np.eye(len(prior)) / sd**2)[0] if used.any() else prior

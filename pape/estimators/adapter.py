@@ -13,7 +13,7 @@ from typing import Any
 
 from pape.base.arrays import Floats, Ints
 from pape.base.notices import Notice
-from pape.estimators.base import PROBLEMS, Needs
+from pape.estimators.needs import PROBLEMS, Needs
 from pape.estimators.result import Estimate, Result
 from pape.metrics.definitions import Metric
 
@@ -69,6 +69,11 @@ class MethodTraits:
     @property
     def smoothing_lag(self) -> int:
         return getattr(self.method, "smoothing_lag", 0)
+
+    @property
+    def checkpoint_version(self) -> int | None:
+        """None unless it is a `CheckpointedEstimator`."""
+        return getattr(self.method, "checkpoint_version", None)
 
     def supports(self, metric: Metric) -> bool:
         return not hasattr(self.method, "supports") or self.method.supports(metric)

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pape.base.arrays import Bools, Floats
-from pape.estimators.base import CLASSIFIERS, Estimator, Needs
+from pape.estimators.base import Estimator
+from pape.estimators.needs import CLASSIFIERS, Needs
 from pape.estimators.result import Result
 from pape.learners.calibration import ClassCalibrators, Curve, Isotonic, calibrated
 from pape.metrics.rows import Reference, Rows

@@ -7,7 +7,8 @@ from numbers import Real
 from typing import ClassVar
 
 from pape.errors import InputError
-from pape.estimators.base import Estimator, Needs
+from pape.estimators.base import Estimator
+from pape.estimators.needs import Needs
 from pape.estimators.result import Result
 from pape.estimators.robust_forecasts import CORRECTION_SD, RobustForecaster
 from pape.learners.stacking import BASE_LEARNERS

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from pape.base.arrays import Floats
-from pape.estimators.base import Estimator, Needs
+from pape.estimators.base import Estimator
+from pape.estimators.needs import Needs
 from pape.estimators.result import Result
 from pape.metrics.rows import Reference, Rows
 from pape.problems.inputs import read_weights

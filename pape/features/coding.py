@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import sparse
+import scipy
 
 from pape.base.arrays import Bools, Floats
 from pape.base.names import did_you_mean, level, quoted, truncated
@@ -40,7 +40,7 @@ def _as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     """The table in pandas, and whether its columns came with names."""
     if not has_columns(table):
         raise InputError("X has no features, but the reference had. Pass them, or fit without them.")
-    if sparse.issparse(table):
+    if scipy.sparse.issparse(table):
         raise InputError(
             "X is a sparse matrix. Pass the columns from before one-hot encoding, or X.toarray()."
         )

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 from pape.base.arrays import Floats, Ints
 
@@ -26,6 +25,8 @@ def leading_axes(matrix: Any) -> Floats:
     fitted, held_out = matrix[::2], matrix[1::2]
     if not (count := min(MAX_COMPONENTS, *held_out.shape)):
         return np.zeros((matrix.shape[1], 0))
+    from sklearn.utils.extmath import randomized_svd
+
     axes = randomized_svd(fitted, count, random_state=0)[2].T.astype(float)
     own, fresh = ((rows @ axes).var(axis=0) for rows in (fitted, held_out))
     is_real = own > 1e-10 * own.max()  # The rest is rounding error.

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+import scipy
 
 from pape.base.arrays import Floats
 from pape.base.names import quoted
@@ -69,9 +69,9 @@ class TextCoder:
             [self._tf_idf(texts, present) @ self._axes, new_words / sizes.clip(1), lengths]
         )
 
-    def _tf_idf(self, texts: list[list[str]], present: sparse.csr_matrix) -> sparse.csr_array:
+    def _tf_idf(self, texts: list[list[str]], present: "scipy.sparse.csr_matrix") -> "scipy.sparse.csr_array":
         """Of unit length. A word of one text counts only towards that length, as an unknown one does."""
         unknown = np.array([len(set(words)) for words in texts]) - present.getnnz(axis=1)
         norms = np.sqrt(present @ self._idf**2 + unknown * self._largest_idf**2).clip(1)
-        weights = sparse.diags_array(self._idf * ~self._is_singleton)
-        return sparse.csr_array(sparse.diags_array(1 / norms) @ present @ weights)
+        weights = scipy.sparse.diags_array(self._idf * ~self._is_singleton)
+        return scipy.sparse.csr_array(scipy.sparse.diags_array(1 / norms) @ present @ weights)

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import xlogy
-from scipy.stats import chi2
+import scipy
 
 from pape.tables.values import read_text
 
@@ -53,7 +52,7 @@ def risen_words(before: WordCounts, after: WordCounts) -> list[str]:
     counts = np.array([[side.rows_with[word] for word in words] for side in (before, after)])
     pooled = counts.sum(axis=0) / sizes.sum()
     statistic = 2 * (_log_likelihood(counts, sizes, counts / sizes) - _log_likelihood(counts, sizes, pooled))
-    is_clear = statistic > chi2.isf(_FALSE_ALARM_RATE / len(words), 1)
+    is_clear = statistic > scipy.stats.chi2.isf(_FALSE_ALARM_RATE / len(words), 1)
     is_large = counts[1] / after.rows > _MIN_RATIO * counts[0] / before.rows
     return [
         words[index] for index in np.argsort(-statistic, kind="stable") if is_clear[index] & is_large[index]
@@ -61,4 +60,4 @@ def risen_words(before: WordCounts, after: WordCounts) -> list[str]:
 
 
 def _log_likelihood(counts: np.ndarray, sizes: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    return (xlogy(counts, shares) + xlogy(sizes - counts, 1 - shares)).sum(axis=0)
+    return (scipy.special.xlogy(counts, shares) + scipy.special.xlogy(sizes - counts, 1 - shares)).sum(axis=0)

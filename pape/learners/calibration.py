@@ -8,10 +8,7 @@ from functools import partial
 from typing import Any, cast
 
 import numpy as np
-from scipy.optimize import isotonic_regression
-from scipy.special import logit
-from sklearn.linear_model import LogisticRegression
-from sklearn.utils.validation import has_fit_parameter
+import scipy
 
 from pape.base.arrays import Bools, Floats
 from pape.errors import InputError
@@ -26,7 +23,7 @@ _LIGHTGBM_BINS = 255
 
 
 def log_odds(p: Floats, margin: float = 1e-6) -> Floats:
-    return logit(np.clip(p, margin, 1 - margin))
+    return scipy.special.logit(np.clip(p, margin, 1 - margin))
 
 
 class Isotonic:
@@ -40,7 +37,7 @@ class Isotonic:
         weights = np.ones(len(self._labels)) if weights is None else weights
         total, positive = np.bincount(self._index, weights), np.bincount(self._index, weights * self._labels)
         seen = total > 0
-        fit = isotonic_regression(positive[seen] / total[seen], weights=total[seen])
+        fit = scipy.optimize.isotonic_regression(positive[seen] / total[seen], weights=total[seen])
         ends = np.union1d(fit.blocks[:-1], fit.blocks[1:] - 1)
         knots, heights = self._scores[seen][ends], fit.x[ends].clip(0, 1)
         return cast(Curve, partial(np.interp, xp=knots, fp=heights))
@@ -96,16 +93,22 @@ class ModelCalibrator:
         return np.asarray(p, dtype=float).ravel().clip(0, 1)
 
 
+def _logistic(scores: Floats, labels: Bools) -> Calibrator:
+    from sklearn.linear_model import LogisticRegression
+
+    return ModelCalibrator(LogisticRegression(C=100, solver="newton-cholesky"), scores, labels, log_odds)
+
+
 _NAMED: dict[str, Callable[[Floats, Bools], Calibrator]] = {
     "boosted": BoostedCalibrator,
     "isotonic": Isotonic,
-    "logistic": partial(
-        ModelCalibrator, LogisticRegression(C=100, solver="newton-cholesky"), transform=log_odds
-    ),
+    "logistic": _logistic,
 }
 
 
 def _choose(choice: Any, weighted: bool, seed: int) -> Callable[[Floats, Bools], Calibrator]:
+    from sklearn.utils.validation import has_fit_parameter
+
     if isinstance(choice, str) and choice in _NAMED:
         return _NAMED[choice]
     if not hasattr(choice, "fit") or isinstance(choice, type):

@@ -1,7 +1,7 @@
 """Coarse views of a feature matrix, learned from the reference: cells and indicator columns."""
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from pape.base.arrays import Bools, Floats, Ints
 
@@ -47,7 +47,7 @@ class Indicators:
         self._mean, deviation = np.nanmean(numbers, axis=0), np.nanstd(numbers, axis=0)
         self._deviation = np.where(deviation > 0, deviation, 1)
 
-    def of(self, features: Floats) -> sparse.csr_array:
+    def of(self, features: Floats) -> "scipy.sparse.csr_array":
         numbers = np.nan_to_num((features[:, self._numeric] - self._mean) / self._deviation)
         starts = np.cumsum([numbers.shape[1], *(partition.count for partition in self._partitions)])
         cells = np.column_stack(
@@ -58,6 +58,6 @@ class Indicators:
         )
         values = np.hstack([numbers.clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS), np.ones(cells.shape)])
         row_starts = np.arange(len(features) + 1) * columns.shape[1]
-        return sparse.csr_array(
+        return scipy.sparse.csr_array(
             (values.ravel(), columns.ravel(), row_starts), shape=(len(features), starts[-1])
         )

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.stats import iqr
+import scipy
 
 from pape.base.names import truncated
 from pape.base.notices import Notice, NoticeKind
@@ -142,7 +142,9 @@ class _Feature:
         lowest, highest = np.quantile(self._values, [0.01, 0.99])
         if self._is_discrete or lowest <= np.median(values) <= highest:
             return False
-        spread_follows = (iqr(values) > iqr(self._values) * factor**0.25) == (factor > 1)
+        spread_follows = (scipy.stats.iqr(values) > scipy.stats.iqr(self._values) * factor**0.25) == (
+            factor > 1
+        )
         return bool(spread_follows and pd.Series(self._values).rank().autocorr() < _SLOW)
 
     def _stays_put(self, count: int) -> bool:

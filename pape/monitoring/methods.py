@@ -3,9 +3,11 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, is_dataclass
+from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any, Self
 
+from pape.base.importing import importing
 from pape.base.names import fold, suggestion
 from pape.errors import InputError
 from pape.estimators.adapter import Adapter
@@ -38,8 +40,8 @@ SHARED_SETTINGS = (
 @dataclass(frozen=True)
 class MethodChoice:
     name: str
-    estimator: Adapter
-    """A template, which is copied before it is fitted."""
+    given: Adapter | None = None
+    """None if it was named by its key."""
 
     @classmethod
     def of(cls, method: Any) -> Self:
@@ -47,7 +49,7 @@ class MethodChoice:
             key = fold(method).replace("-", "_")
             if key not in METHODS:
                 raise InputError(f"Unknown method {method!r}. {suggestion(method, list(METHODS))}")
-            return cls(key, Adapter(resolve_name(METHODS[key])()))
+            return cls(key)
         estimator = Adapter(method)
         if isinstance(method, type) or not estimator.is_method:
             raise InputError(
@@ -55,6 +57,16 @@ class MethodChoice:
             )
         keys = {target: key for key, target in METHODS.items()}
         return cls(keys.get(_public_name(estimator) or "", type(method).__name__), estimator)
+
+    @cached_property
+    def estimator(self) -> Adapter:
+        """A template, which is copied before it is fitted. Its libraries load now."""
+        with importing():
+            return self.given or Adapter(resolve_name(METHODS[self.name])())
+
+    @property
+    def uses_labels(self) -> bool:
+        return self.given.needs.labels if self.given else self.name == "tracker"
 
     def shared_setting(self, name: str, default: Any) -> Any:
         is_shared = self.estimator.declares_needs and name in self.estimator.parameters

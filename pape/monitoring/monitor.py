@@ -10,7 +10,6 @@ from numbers import Integral
 from typing import Any, Self
 
 import pandas as pd
-from sklearn.exceptions import NotFittedError
 
 from pape.base.names import as_text, fold
 from pape.errors import InputError
@@ -272,11 +271,13 @@ class Monitor:
             loaded = cls(**settings)
         except TypeError as error:
             raise InputError(f"The settings in {path} are damaged ({error}). Fit it again.") from error
-        return loaded._adopt(reference)
+        return loaded._adopt(reference, was_checked=True)
 
     def fitted_reference(self) -> FittedReference:
         """Under the present settings. `History` and the command line share it; it is not a public interface."""
         if not hasattr(self, "reference_"):
+            from sklearn.exceptions import NotFittedError
+
             raise NotFittedError("This Monitor is not fitted yet. Call fit on the reference first.")
         if changed := dict(self._snapshot(self._read_with).items() - self._read_with.items()):
             raise InputError(f"The monitor's {', '.join(sorted(changed))} changed after fit. Call fit again.")
@@ -312,12 +313,10 @@ class Monitor:
         now = None if as_of is None else read_as_of(as_of, timezone)
         return Production(production, labels, schema, date_format or self.date_format, timezone), now
 
-    def _adopt(self, reference: CleanReference) -> Self:
+    def _adopt(self, reference: CleanReference, was_checked: bool = False) -> Self:
         fitted = self._with_method(MethodChoice.of(self.method), reference)
-        if fitted.obstacle:
-            raise InputError(
-                f"Cannot use the method {fitted.method.name}: {fitted.obstacle}. Fit with another method."
-            )
+        if not was_checked:
+            fitted.require_no_obstacle()
         check_limits(self.limits, fitted.metrics)
         _ = fitted.arrivals  # So that a reference that is too young is refused now.
         self.reference_ = reference
@@ -442,7 +441,7 @@ def _distinct_methods(methods: Sequence[Any]) -> list[MethodChoice]:
     choices: dict[str, MethodChoice] = {}
     for choice in {repr(one.estimator.method): one for one in map(MethodChoice.of, methods)}.values():
         name = repr(choice.estimator.method) if choice.name in choices else choice.name
-        choices[name] = replace(choice, name=name)
+        choices[name] = MethodChoice(name, choice.estimator)
     return list(choices.values())
 
 

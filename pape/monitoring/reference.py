@@ -13,7 +13,7 @@ from pape.base.arrays import Bools, Floats, Ints
 from pape.base.notices import Notice
 from pape.errors import InputError
 from pape.estimators.adapter import Adapter
-from pape.estimators.base import Needs
+from pape.estimators.needs import Needs
 from pape.estimators.timing import Timing
 from pape.features.coding import FeatureCoding
 from pape.metrics.definitions import Metric
@@ -91,6 +91,12 @@ class FittedReference:
             return "it needs the model itself, or weights, which only the benchmark provides"
         unsupported = [metric.name for metric in self.metrics if not estimator.supports(metric)]
         return f"it cannot estimate {', '.join(unsupported)}" if unsupported else None
+
+    def require_no_obstacle(self) -> None:
+        if self.obstacle:
+            raise InputError(
+                f"Cannot use the method {self.method.name}: {self.obstacle}. Fit with another method."
+            )
 
     @property
     def nowcasts(self) -> bool:
@@ -215,6 +221,7 @@ class FittedReference:
         return segment if segment in self.known_segments and not self.needs.features else None
 
     def _train(self, rows: pd.DataFrame) -> Adapter:
+        self.require_no_obstacle()
         schema = self.schema
         estimator = self.method.estimator.copy_with(
             # The rows are coded already, so the user's names of classes no longer apply.

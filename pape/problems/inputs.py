@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, softmax
+import scipy
 
 from pape.base.arrays import Bools, Floats, Ints
 from pape.base.names import as_text
@@ -83,7 +83,7 @@ def _from_logits(logits: Floats, name: str) -> Floats:
             f"{name} is said to hold logits, but looks like probabilities: every value lies in [0, 1]. Give logits in "
             "every table, or give probabilities and leave out logits=True (--logits)."
         )
-    return softmax(logits, axis=1) if has_classes else expit(logits)
+    return scipy.special.softmax(logits, axis=1) if has_classes else scipy.special.expit(logits)
 
 
 def _conversion(scores: Floats) -> str:

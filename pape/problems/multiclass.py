@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from pape.base.arrays import Floats, Ints
 from pape.base.names import quoted
@@ -167,7 +167,10 @@ class Multiclass(Problem):
         )
         labelled, predicted = matrix.sum(axis=1), matrix.sum(axis=0)
         unscored = ~widened(rows.scores, count).any(axis=0) & (labelled > 0)
-        accuracy, reordered = matrix.trace(), matrix[linear_sum_assignment(matrix, maximize=True)].sum()
+        accuracy, reordered = (
+            matrix.trace(),
+            matrix[scipy.optimize.linear_sum_assignment(matrix, maximize=True)].sum(),
+        )
         notices = []
         if reordered - accuracy > max(0.05 * len(rows), 3 * np.sqrt(len(rows) * count) / 2):
             as_read = quoted(names[list(self.order)])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import bdtrc
+import scipy
 
 from pape.base.arrays import Bools, Floats, Ints
 from pape.base.names import quoted
@@ -113,7 +113,7 @@ class ShiftDetector:
     def _excess_share(self, outside: Bools) -> float:
         usual = self._support.usual_share
         excess = float(outside.mean() - usual) / (1 - usual)
-        by_chance = bdtrc(outside.sum() - 1, len(outside), usual) > _SUPPORT_MAX_P_VALUE
+        by_chance = scipy.special.bdtrc(outside.sum() - 1, len(outside), usual) > _SUPPORT_MAX_P_VALUE
         return 0.0 if excess < _SUPPORT_MIN_EXCESS or by_chance else excess
 
     def _notices(self, diagnostics: Diagnostics, shares: Floats, excess: float) -> list[Notice]:

@@ -3,7 +3,6 @@
 from functools import cached_property
 
 import numpy as np
-from sklearn.linear_model import Ridge
 
 from pape.base.arrays import Bools, Floats
 from pape.base.notices import Notice, NoticeKind
@@ -56,6 +55,8 @@ class _Surrogate:
         self._indicators = Indicators(reference.features, categorical, bins=_BINS)
         design = self._indicators.of(rows.features)
         scores = rows.by_class[self._column].scores
+        from sklearn.linear_model import Ridge
+
         self._model = Ridge(_SURROGATE_PENALTY, solver="lsqr").fit(design[::2], scores[::2])
         self._usual_error = np.mean((self._model.predict(design[1::2]) - scores[1::2]) ** 2)
 

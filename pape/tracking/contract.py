@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from pape.errors import InputError
 from pape.estimators.adapter import Adapter, MethodTraits
-from pape.estimators.base import PROBLEMS
+from pape.estimators.needs import PROBLEMS
 from pape.estimators.timing import Timing
 from pape.problems.detection import coded_problem
 from pape.problems.problem import Problem

@@ -4,11 +4,10 @@ It starts from the reference's rows, and goes on learning from production's. doc
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
-from sklearn.tree import DecisionTreeRegressor
+import scipy
 
 from pape.base.arrays import Bools, Floats, Ints
 from pape.errors import InputError
@@ -171,12 +170,14 @@ def _covariates(rows: Rows, timing: Timing) -> Floats:
     return np.column_stack([_horizons(timing), rows.predictions, rows.leading_scores, rows.features])
 
 
-def _tree(covariates: Floats, delays: Floats) -> DecisionTreeRegressor | None:
+def _tree(covariates: Floats, delays: Floats) -> Any:
     """Of the delays' ranks, whose variance is about 1/12."""
     if len(delays) < 2 * _ROWS_PER_STRATUM:
         return None
     step = 1 + len(delays) // _MAX_TREE_ROWS
-    ranks = rankdata(delays[::step]) / len(delays[::step])
+    ranks = scipy.stats.rankdata(delays[::step]) / len(delays[::step])
+    from sklearn.tree import DecisionTreeRegressor
+
     return DecisionTreeRegressor(
         max_leaf_nodes=_MAX_STRATA,
         min_samples_leaf=_ROWS_PER_STRATUM,

@@ -5,8 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import betainc, betaincinv, ndtr, ndtri
+import scipy
 
 from pape.base.arrays import Floats
 from pape.metrics.confusion import CellMetric, Cells
@@ -48,18 +47,22 @@ class MomentMixture:
         if not self.probability_below(lowest) < level < self.probability_below(highest):
             return float(self.weights @ ends)
         tolerance = (highest - lowest) * 1e-5
-        return brentq(lambda x: self.probability_below(x) - level, lowest, highest, xtol=tolerance)
+        return scipy.optimize.brentq(
+            lambda x: self.probability_below(x) - level, lowest, highest, xtol=tolerance
+        )
 
     def probability_below(self, limit: float) -> float:
         if not self.variances.any():
             return float(self.weights @ (self.means < limit))
         first, second = self._parameters
         if np.isfinite(self.high - self.low):
-            return float(self.weights @ betainc(first, second, min(max(self._distance(limit), 0), 1)))
+            return float(
+                self.weights @ scipy.special.betainc(first, second, min(max(self._distance(limit), 0), 1))
+            )
         if np.isinf([self.low, self.high]).all():
-            return float(self.weights @ ndtr((limit - first) / second))
+            return float(self.weights @ scipy.special.ndtr((limit - first) / second))
         log_distance = np.log(max(self._distance(limit), _TINY))
-        return float(self.weights @ ndtr(self._sign * (log_distance - first) / second))
+        return float(self.weights @ scipy.special.ndtr(self._sign * (log_distance - first) / second))
 
     def probability_above(self, limit: float) -> float:
         if not self.variances.any():
@@ -90,10 +93,10 @@ class MomentMixture:
             return self.means
         first, second = self._parameters
         if np.isfinite(span := self.high - self.low):
-            return self.low + span * betaincinv(first, second, level)
+            return self.low + span * scipy.special.betaincinv(first, second, level)
         if np.isinf([self.low, self.high]).all():
-            return first + second * ndtri(level)
-        distances = np.exp(first + self._sign * second * ndtri(level))
+            return first + second * scipy.special.ndtri(level)
+        distances = np.exp(first + self._sign * second * scipy.special.ndtri(level))
         return self.low + distances if self._sign > 0 else self.high - distances
 
 
@@ -172,4 +175,4 @@ def _count_grid(n: int, mean: float, variance: float) -> tuple[Floats, Floats]:
     radius = _GRID_SDS * np.sqrt(variance) + 2
     counts = np.unique(np.linspace(max(0, mean - radius), min(n, mean + radius), _GRID_POINTS).round())
     edges = np.concatenate([[0], (counts[1:] + counts[:-1]) / (2 * n), [1]])
-    return counts, np.diff(betainc(*beta_shape(mean / n, variance / n**2), edges)).clip(0)
+    return counts, np.diff(scipy.special.betainc(*beta_shape(mean / n, variance / n**2), edges)).clip(0)

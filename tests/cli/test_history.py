@@ -2,6 +2,8 @@
 
 import io
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pandas as pd
@@ -186,3 +188,13 @@ def test_an_address_in_the_wrong_place_shows_no_password(pape, capsys, command):
     except SystemExit as stopped:
         status, printed = stopped.code, capsys.readouterr().err
     assert status == 2 and "error" in printed and "s3cr" not in printed
+
+
+def test_an_update_with_nothing_to_do_loads_no_slow_library(pape):
+    weeks(range(2)).to_csv("rows.csv", index=False)
+    assert pape(f"init tracked reference.csv {COLUMNS} --method tracker --features risk")[0] == 0
+    assert pape("update tracked rows.csv")[0] == 0
+    code = "import sys, pape.cli; pape.cli.main(['update', 'tracked', 'rows.csv']); print(*sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "No estimate changed" in printed
+    assert not {"sklearn", "scipy.special", "scipy.sparse", "lightgbm", "matplotlib"} & set(printed.split())

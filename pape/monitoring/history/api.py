@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
@@ -17,11 +17,9 @@ from pape.base.names import fold, quoted, suggestion
 from pape.base.notices import Notice
 from pape.comparison.verdicts import Differences
 from pape.errors import InputError
-from pape.estimators.base import CheckpointedEstimator
 from pape.monitoring.arrivals import AS_OF_UNUSED
 from pape.monitoring.checks import MISSING_PERIODS, NEW_CLASSES, UNSCORED_ROWS
 from pape.monitoring.estimates import Estimates
-from pape.monitoring.explanation import Explanation
 from pape.monitoring.history.alerts import pop_unnotified
 from pape.monitoring.history.audit import choose_rows, read_among
 from pape.monitoring.history.clock import move_clock
@@ -32,7 +30,6 @@ from pape.monitoring.history.comparing import (
     no_shared_rows,
     shared_chunks,
 )
-from pape.monitoring.history.explaining import explain_chunks
 from pape.monitoring.history.models import (
     Model,
     Models,
@@ -49,6 +46,7 @@ from pape.monitoring.history.revision import (
     has_outdated_checkpoints,
     mark_stale_by_time,
     record_revisions,
+    restart_if_outdated,
     revise,
 )
 from pape.monitoring.history.store import DATABASE, MONITOR, Store, StoredChunk, StoredModel, transaction
@@ -63,6 +61,9 @@ from pape.tables.label_times import read_as_of, read_duration
 from pape.tables.labels import row_keys
 from pape.tables.sources import files_of
 from pape.tracking.chunks import PERIODS, Chunking
+
+if TYPE_CHECKING:
+    from pape.monitoring.explanation import Explanation
 
 Paths = str | os.PathLike | Sequence[str | os.PathLike]
 
@@ -140,7 +141,7 @@ class History:
         }
         monitor = Monitor(label, score, **settings).fit(reference)
         fitted = monitor.fitted_reference()
-        if fitted.needs.labels and not isinstance(fitted.method.estimator.method, CheckpointedEstimator):
+        if fitted.needs.labels and fitted.method.estimator.checkpoint_version is None:
             raise InputError(
                 f"A history cannot resume {fitted.method.name}. Use the tracker, or a label-free method."
             )
@@ -332,11 +333,13 @@ class History:
         *,
         segments: Sequence[str] | None = None,
         metrics: Sequence[str] | None = None,
-    ) -> Explanation:
+    ) -> "Explanation":
         """Why the metrics differ from the reference in `period`, or a list of them: by default the latest complete one.
 
         `segments` are any columns of the rows, to split the change by.
         """
+        from pape.monitoring.history.explaining import explain_chunks
+
         known = {fold(metric.name): metric for metric in self._reference.metrics}
         for name in (names := _listed(metrics) or list(known)):
             if fold(name) not in known:
@@ -425,6 +428,8 @@ class History:
             is_outdated = any(has_outdated_checkpoints(model.store, model.reference) for model in models)
         with self._stored(write or (is_outdated and os.access(self.path, os.W_OK))) as (store, models):
             if is_outdated:
+                for model in models:
+                    restart_if_outdated(model.store, model.reference)
                 self._revise(store, models)
             yield store, models
 

@@ -1,18 +1,21 @@
 """A stored chunk as the method sees it: its rows with the labels that count, at its place in time."""
 
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from pape.base.notices import NoticeKind
 from pape.estimators.adapter import Adapter
-from pape.estimators.base import CheckpointedEstimator
 from pape.estimators.result import Result
 from pape.monitoring.chunk_labels import ReadyChunk
 from pape.monitoring.evaluation import advanced, ready_chunk
 from pape.monitoring.history.store import ModelStore, StoredChunk
 from pape.monitoring.reference import FittedReference
 from pape.tracking.replay import NO_DELAY, replay
+
+if TYPE_CHECKING:
+    from pape.estimators.base import CheckpointedEstimator
 
 _CHOSEN_TO_COMPARE = NoticeKind(
     "chosen_to_compare",
@@ -59,7 +62,9 @@ class ResumedChunk:
         self.rows: pd.DataFrame = self.ready.chunk.source
         self.number = 0
         estimator = reference.estimator(stored.segment or None)
-        self.tracker = estimator.method if isinstance(estimator.method, CheckpointedEstimator) else None
+        self.tracker: CheckpointedEstimator | None = (
+            None if estimator.checkpoint_version is None else estimator.method
+        )
         results = store.results()
         if self.tracker and before:
             for previous in store.chunks_before(stored, 1):

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 
-from pape.estimators.base import CheckpointedEstimator
 from pape.monitoring.evaluation import ChunkEvaluator
 from pape.monitoring.history.chunks import ResumedChunk, read_chunk
 from pape.monitoring.history.clock import reaches_its_end
@@ -17,11 +16,12 @@ from pape.tracking.chunks import Chunking
 
 
 def has_outdated_checkpoints(store: ModelStore, reference: FittedReference) -> bool:
-    method = reference.method.estimator.method
-    return (
-        isinstance(method, CheckpointedEstimator)
-        and store.results().checkpoint_version() != method.checkpoint_version
-    )
+    return reference.method.estimator.checkpoint_version not in (None, store.results().checkpoint_version())
+
+
+def restart_if_outdated(store: ModelStore, reference: FittedReference) -> None:
+    if has_outdated_checkpoints(store, reference):
+        store.results().restart(reference.method.estimator.method.checkpoint_version)
 
 
 def mark_stale_by_time(store: Store, chunking: Chunking) -> None:
@@ -34,8 +34,9 @@ def mark_stale_by_time(store: Store, chunking: Chunking) -> None:
 
 def revise(store: ModelStore, reference: FittedReference) -> None:
     results = store.results()
-    if has_outdated_checkpoints(store, reference):
-        results.restart(reference.method.estimator.method.checkpoint_version)
+    if not results.stale_chunks():  # The method need not even load.
+        return
+    restart_if_outdated(store, reference)
     if reference.nowcasts:
         _renew_checkpoints(store, reference)
     elif reference.needs.labels:

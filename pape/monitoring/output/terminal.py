@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import pandas as pd
 from rich import box
@@ -13,7 +13,6 @@ from rich.text import Text
 from pape.base.names import printable
 from pape.base.spreadsheet import csv_text
 from pape.comparison.verdicts import Differences
-from pape.monitoring.explanation import Explanation
 from pape.monitoring.output.chunk_names import ChunkNames
 from pape.monitoring.output.comparisons import describe_difference
 from pape.monitoring.output.phrases import count, number
@@ -21,6 +20,9 @@ from pape.monitoring.output.points import points_to_show, text_table
 from pape.monitoring.output.report import Report, describe_source
 from pape.monitoring.status import MetricSeries
 from pape.monitoring.summary import Summary
+
+if TYPE_CHECKING:
+    from pape.monitoring.explanation import Explanation
 
 MOST_ROWS = 30
 MOST_LINES = 12
@@ -66,7 +68,7 @@ def print_verdict(table: pd.DataFrame, summary: Summary) -> None:
     _print_report(Report(table, summary))
 
 
-def print_explanation(explanation: Explanation) -> None:
+def print_explanation(explanation: "Explanation") -> None:
     console = _console()
     for line in explanation.lines():
         # A terminal that has no arrow gets its nearest spelling.
