@@ -47,7 +47,7 @@ def _as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     if not isinstance(table, pd.DataFrame | pd.Series) and hasattr(table, "__arrow_c_stream__"):
         table = from_arrow(pa.table(table))
     try:
-        frame = pd.DataFrame(table)
+        frame = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"X must be a table in memory with a row for each score, not this {type(table).__name__}: {error}"
@@ -55,10 +55,13 @@ def _as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     if frame.shape[1] == 0:
         raise InputError("X is empty. Pass the features, or None if there are none.")
     named = isinstance(table, pd.DataFrame) or not isinstance(frame.columns, pd.RangeIndex)
-    names = frame.columns.map(str)
+    names = frame.columns if frame.columns.inferred_type == "string" else frame.columns.map(str)
     if names.has_duplicates:
         raise InputError(f"X has more than one column named {names[names.duplicated()][0]!r}. Rename one.")
-    return plain_frame(frame).set_axis(names, axis=1).reset_index(drop=True), named
+    frame = plain_frame(frame)
+    frame.columns = names
+    frame.index = pd.RangeIndex(len(frame))
+    return frame, named
 
 
 def _listed(setting: str, columns: Any, names: Sequence[str]) -> set[str]:

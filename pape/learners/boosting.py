@@ -38,10 +38,10 @@ def _dataset(
     return load_lightgbm().Dataset(features, target, categorical_feature=columns, params=parameters, **extra)
 
 
-def _forest(booster: Any, rounds: int | None = None) -> "Forest":
+def _forest(model: str) -> "Forest":
     from pape.learners.forest import Forest  # late, since CBPE need not wait for Numba
 
-    return Forest.parse(booster.model_to_string(rounds))
+    return Forest.parse(model)
 
 
 def train(
@@ -62,7 +62,7 @@ def train(
     for _ in range(rounds):
         if booster.update():  # No split is left.
             break
-    return _forest(booster)
+    return _forest(booster.model_to_string())
 
 
 def cross_fit(
@@ -74,8 +74,8 @@ def cross_fit(
     max_rounds: int,
     patience: int,
     **parameters: Any,
-) -> list["Forest"]:
-    """For each fold, what to add to `offset`, learned on the others until the folds stop gaining."""
+) -> tuple[list["Forest"], "Forest"]:
+    """For each fold, what to add to `offset`, learned on the others until the folds stop gaining; and their sum."""
     lightgbm, parameters = load_lightgbm(), _REPEATABLE | parameters
     fitted = lightgbm.cv(
         parameters,
@@ -85,4 +85,5 @@ def cross_fit(
         callbacks=[lightgbm.early_stopping(patience, verbose=False)],
         return_cvbooster=True,
     )["cvbooster"]
-    return [_forest(booster, fitted.best_iteration) for booster in fitted.boosters]
+    models = [booster.model_to_string(fitted.best_iteration) for booster in fitted.boosters]
+    return list(map(_forest, models)), _forest("\n".join(models))

@@ -82,7 +82,7 @@ class Forest:
 def _require_supported(lines: dict[str, list[str]], sizes: Ints, decisions: Ints) -> None:
     unsupported = {
         f"over {_MAX_LEAVES} leaves": sizes.max(initial=0) > _MAX_LEAVES,
-        "several outputs": lines["num_tree_per_iteration"] != ["1"],
+        "several outputs": set(lines["num_tree_per_iteration"]) != {"1"},
         "linear leaves": "1" in lines["is_linear"],
         "averaged trees": "average_output" in lines,
         "zero as the missing value": np.any(decisions & _ZERO_IS_MISSING),

@@ -1,5 +1,6 @@
 """Direct loss estimation: a default LightGBM regressor from the features and the prediction to each loss."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,6 +15,8 @@ from pape.metrics.rows import Rows
 
 if TYPE_CHECKING:
     from pape.learners.forest import Forest
+
+_MOST_ROWS_IN_A_FOLD = 10_000  # These models only size the intervals. Set by hand, for speed.
 
 
 class LossModels:
@@ -41,8 +44,9 @@ class LossModels:
 
     def out_of_fold(self) -> Floats:
         """From two folds. On their own training rows the trees leave too little noise, and intervals would miss."""
-        expected = self(used=slice(0, None, 2))(self._rows)
-        expected[::2] = self(used=slice(1, None, 2))(self._rows)[::2]
+        step = 2 * math.ceil(len(self._rows) / 2 / _MOST_ROWS_IN_A_FOLD)
+        expected = self(used=slice(0, None, step))(self._rows)
+        expected[::2] = self(used=slice(1, None, step))(self._rows.take(slice(0, None, 2)))
         return expected
 
 

@@ -68,16 +68,17 @@ class Trees:
         inputs, _, target, offset, link, fold_ids, categorical = data
         native = np.append(categorical & (inputs.features.max(axis=0) < _MAX_NATIVE_LEVELS), False)
         design = np.column_stack([inputs.features, inputs.score])
-        self._forests = boosting.cross_fit(
+        forests, self._sum = boosting.cross_fit(
             design, target, offset, fold_ids, native, _MAX_ROUNDS, _PATIENCE, **_TREES | link.lightgbm
         )
+        self._count = len(forests)
         self.out_of_fold = np.empty(len(design))
-        for fold, forest in zip(np.unique(fold_ids), self._forests, strict=True):
+        for fold, forest in zip(np.unique(fold_ids), forests, strict=True):
             self.out_of_fold[fold_ids == fold] = forest.predict(design[fold_ids == fold])
 
     def predict(self, inputs: Inputs, basis: Floats) -> Floats:
         design = np.column_stack([inputs.features, inputs.score])
-        return np.mean([forest.predict(design) for forest in self._forests], axis=0)
+        return self._sum.predict(design) / self._count
 
 
 BASE_LEARNERS: dict[str, type[Linear | Trees]] = {"linear": Linear, "trees": Trees}

@@ -1,5 +1,6 @@
 """Metrics of one class's confusion matrix."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -24,9 +25,10 @@ class Cells(NamedTuple):
 
     @classmethod
     def tally(cls, predictions: Bools, p: Floats, weights: Floats) -> "Cells":
-        fn, tp = np.bincount(predictions, weights * p, minlength=2)
-        tn, fp = np.bincount(predictions, weights * (1 - p), minlength=2)
-        return cls(tp, fp, fn, tn)
+        flagged = weights * predictions
+        passed = weights - flagged
+        q = 1 - p
+        return cls(flagged @ p, flagged @ q, passed @ p, passed @ q)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +42,8 @@ class CellMetric(Metric):
         return np.broadcast_to(values, np.shape(sum(cells)))
 
     def of(self, rows: Rows, terms: Floats, weights: Floats) -> float:
-        return float(self.of_cells(Cells.tally(rows.predictions, terms[:, 0], weights)))
+        value = float(self.formula(**Cells.tally(rows.predictions, terms[:, 0], weights)._asdict()))
+        return float(min(max(value, self.low), self.high)) if math.isfinite(value) else math.nan
 
     def gradient(self, rows: Rows, terms: Floats) -> Floats:
         cells = Cells.tally(rows.predictions, terms[:, 0], rows.weights)

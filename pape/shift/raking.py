@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pape.base.arrays import Bools, Floats, Ints
 from pape.learners.partitions import Partition
-from pape.metrics.rows import effective_sample_size
 from pape.shift.pairs import Pairs
 
 # Set by hand, so that an unshifted chunk is almost never raked. docs/methods.md says what each is worth.
@@ -17,7 +17,7 @@ _MAX_ROWS = 100_000  # keeps a chunk's cost flat on larger references
 
 
 class Margin(NamedTuple):
-    """One partition of the rows: each reference row's cell, and the rows that each table has in each cell."""
+    """One partition of the rows: each reference group's cell, and the rows that each table has in each cell."""
 
     reference_cells: Ints
     reference_counts: Ints
@@ -39,16 +39,21 @@ def _prior_rows(n: int, excess: float) -> float:
     return n / excess
 
 
-def rake(margins: Sequence[Margin], weights: Floats) -> tuple[Floats, Floats]:
-    """Adjust `weights`. Also return the divergence, in nats a chunk row, that each margin explained."""
-    excesses = [excess_chi_square(m.chunk_counts, m.reference_counts, len(weights)) for m in margins]
+def rake(margins: Sequence[Margin], weights: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    """Adjust the row `weights` of groups that have these `sizes`.
+
+    Also return the divergence, in nats a chunk row, that each margin explained.
+    """
+    n_reference = sizes.sum()
+    excesses = [excess_chi_square(m.chunk_counts, m.reference_counts, n_reference) for m in margins]
     active = sorted(np.flatnonzero(excesses).tolist(), key=lambda index: -excesses[index])
     divergences = np.zeros(len(margins))
-    reference_rows = effective_sample_size(weights)
     for index in active:
         cells, _, observed = margins[index]
-        mass = np.bincount(cells, weights, minlength=len(observed))
-        if not (excess := excess_chi_square(observed, mass, reference_rows)):
+        totals = weights * sizes
+        mass = np.bincount(cells, totals, minlength=len(observed))
+        effective_rows = mass.sum() ** 2 / (totals @ weights)
+        if not (excess := excess_chi_square(observed, mass, effective_rows)):
             continue
         # Gamma-Poisson shrinkage towards 1, with the prior's spread estimated from the excess.
         n = observed.sum()
@@ -56,8 +61,7 @@ def rake(margins: Sequence[Margin], weights: Floats) -> tuple[Floats, Floats]:
         prior_rows = _prior_rows(n, excess)
         ratios = (observed + prior_rows) / (n * shares + prior_rows)
         divergences[index] = max(0.0, (observed @ np.log(ratios) - n * (shares @ ratios - 1)) / n)
-        weights = weights * (ratios / (shares @ ratios))[cells]
-        reference_rows = effective_sample_size(weights)
+        weights = weights * (ratios / (shares @ ratios)).take(cells)
     return weights, divergences
 
 
@@ -68,17 +72,27 @@ def raked_rows(count: int) -> Ints | slice:
 
 
 class Raker:
-    """Works from cell counts, so it cannot overfit many-valued features as a classifier does."""
+    """Works from cell counts, so it cannot overfit many-valued features as a classifier does.
+
+    Rows that share every cell share their weight, and are raked as one group.
+    """
 
     def __init__(self, reference: Floats, categorical: Bools) -> None:
         self._count = len(reference)
         self.rows = raked_rows(len(reference))
         self.pairs = Pairs(reference, categorical)
-        self._singles: list[tuple[Partition, Ints, Ints]] = []
+        singles = []
+        self._groups = np.zeros(min(len(reference), _MAX_ROWS), dtype=int)
         for column, kind in zip(reference.T, categorical, strict=True):
             partition = Partition(column, kind, _BINS)
             cells = partition.of(column[self.rows]).astype(np.int16)
-            self._singles.append((partition, cells, np.bincount(cells, minlength=partition.count)))
+            singles.append((partition, cells, np.bincount(cells, minlength=partition.count)))
+            self._groups = pd.factorize(self._groups * partition.count + cells)[0]
+        _, first_rows, sizes = np.unique(self._groups, return_index=True, return_counts=True)
+        self._sizes = sizes.astype(float)
+        self._singles = [(partition, cells[first_rows], counts) for partition, cells, counts in singles]
+        # A pair's cells are unions of the features' own.
+        self._pair_cells = [cells[self.rows][first_rows] for cells in self.pairs.reference_cells]
 
     def __call__(self, features: Floats, pair_tables: Ints) -> tuple[Floats, Floats]:
         """Rake each feature, then the few pairs whose joint counts those leave unexplained.
@@ -89,19 +103,23 @@ class Raker:
             Margin(cells, counts, np.bincount(partition.of(column), minlength=partition.count))
             for (partition, cells, counts), column in zip(self._singles, features.T, strict=True)
         ]
-        weights, divergences = rake(singles, np.ones(min(self._count, _MAX_ROWS)))
+        weights, divergences = rake(singles, np.ones(len(self._sizes)), self._sizes)
         for pair in self._interacting(pair_tables):
-            cells = self.pairs.joint(self.pairs.reference_cells, pair)[self.rows]
+            cells = self.pairs.joint(self._pair_cells, pair)
             margin = Margin(cells, self.pairs.tables[pair].ravel(), pair_tables[pair].ravel())
-            weights, (divergence,) = rake([margin], weights)
+            weights, (divergence,) = rake([margin], weights, self._sizes)
             divergences[list(self.pairs.columns[pair])] += divergence / 2
-        return weights, divergences
+        return weights.take(self._groups), divergences
 
     def _interacting(self, observed: Ints) -> list[int]:
         """The pairs furthest from the reference's table, once that is scaled to the chunk's margins."""
-        expected = self.pairs.tables + 1e-9
-        for axis in (1, 2, 1, 2):
-            expected *= (observed.sum(axis, keepdims=True) + 1e-9) / expected.sum(axis, keepdims=True)
+        tables = self.pairs.tables + 1e-9
+        observed = observed.astype(float)
+        ones = by_row = np.ones((*tables.shape[:2], 1))
+        for _ in range(2):
+            by_column = (observed.mT @ ones + 1e-9) / (tables.mT @ by_row)
+            by_row = (observed @ ones + 1e-9) / (tables @ by_column)
+        expected = tables * (by_row @ by_column.mT)
         misfit = (((observed - expected) ** 2 - expected) / (expected + 5)).sum(axis=(1, 2))
         return [
             int(pair)

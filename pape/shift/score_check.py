@@ -57,14 +57,15 @@ class _Surrogate:
         scores = rows.by_class[self._column].scores
         from sklearn.linear_model import Ridge
 
-        self._model = Ridge(_SURROGATE_PENALTY, solver="lsqr").fit(design[::2], scores[::2])
-        self._usual_error = np.mean((self._model.predict(design[1::2]) - scores[1::2]) ** 2)
+        model = Ridge(_SURROGATE_PENALTY, solver="lsqr").fit(design[::2], scores[::2])
+        self._coefficients = model.coef_
+        self._usual_error = np.mean((model.predict(design[1::2]) - scores[1::2]) ** 2)
 
     def disagrees(self, chunk: Rows) -> bool:
         """Whether the scores are both far from it, and unrelated to it. A shift of the features gives only one."""
         rows = _thinned(chunk, _SURROGATE_ROWS // 10)
         scores = rows.by_class[self._column].scores
-        predicted = self._model.predict(self._indicators.of(rows.features))
+        predicted = self._indicators.of(rows.features) @ self._coefficients  # Its mean does not matter.
         is_far = np.var(scores - predicted) > _SURROGATE_ERROR_RATIO * self._usual_error
         return (
             is_far

@@ -45,7 +45,7 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
 
 
 def plain_frame(frame: pd.DataFrame) -> pd.DataFrame:
-    """The frame with pandas' rarer types replaced by the usual ones."""
+    """A shallow copy, with pandas' rarer types replaced by the usual ones."""
     frame = _in_native_byte_order(frame)
     for index, kind in enumerate(frame.dtypes):
         if isinstance(kind, pd.ArrowDtype):

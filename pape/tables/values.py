@@ -91,13 +91,14 @@ def without_zero_fraction(text: pd.Series, decimal_mark: str) -> pd.Series:
 def distinct_values(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Each row's index into the distinct values, or -1 where it is missing."""
     try:
-        codes, distinct = pd.factorize(column)
+        is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"  # Its array is quicker.
+        codes, distinct = pd.factorize(column.to_numpy() if is_plain else column)
     except TypeError as error:
         raise InputError(
             f"Column {truncated(column.name)!r} holds lists or records, not single values. Leave it out."
         ) from error
-    is_narrow = str(distinct.dtype).lower() == "float32"  # As a Python float, its 0.1 would be 0.10000000149.
-    return codes, list(distinct.to_numpy(np.float32)) if is_narrow else distinct.tolist()
+    is_narrow = distinct.dtype.type is np.float32  # As a Python float, its 0.1 would be 0.10000000149.
+    return codes, list(np.asarray(distinct, np.float32)) if is_narrow else distinct.tolist()
 
 
 def describe_cell(column: pd.Series, faulty: np.ndarray, table: Table) -> str:

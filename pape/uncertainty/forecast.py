@@ -1,6 +1,6 @@
 """What a method expects of each row's label, and how sure it is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -12,6 +12,8 @@ from pape.metrics.definitions import Metric, evaluate
 from pape.metrics.rows import Rows, widened
 from pape.uncertainty.label_noise import ClassNoise, LabelNoise
 from pape.uncertainty.predictive import GridDistribution, MomentMixture, Predictive, likely_matrices
+
+_CUTS = 17  # thresholds to try for a worst case. Set by hand, for speed.
 
 Variance = Callable[[Floats], float]
 """From g, with a number for each row and term, to a variance of the sum of g * terms."""
@@ -94,21 +96,34 @@ class Forecast:
 
     def extreme_values(self, metrics: Sequence[Metric], outside: Bools) -> dict[str, tuple[float, float]]:
         """Each metric's worst and best value over labellings of the rows outside, where it has them."""
-        candidates = [evaluate(metrics, self.rows, self.expected)]
-        filled = self.expected.copy()
         outside = outside if self.known is None else outside & ~self.known
-        if outside.any():
-            for terms in self.noise.extremes(self.rows, outside):
-                filled[outside] = widened(terms, filled.shape[1])
-                candidates.append(evaluate(metrics, self.rows, filled))
-            if len(candidates) == 1:
-                return {}
+        places = np.flatnonzero(outside)
+        trials = (
+            [(metrics, terms) for terms in self.noise.extremes(self.rows, outside)] if len(places) else []
+        )
+        if len(places) and not trials:
+            return {}
+        if self.rows.predictions.dtype == bool:
+            on_scores = [metric for metric in metrics if not isinstance(metric, CellMetric)]
+            trials += [(on_scores, terms) for terms in _separated(self.rows.scores[places])]
+        candidates = [evaluate(metrics, self.rows, self.expected)]
+        filled = self.expected.copy(order="F")
+        for some, terms in trials:
+            filled[places] = widened(terms, filled.shape[1])
+            candidates.append(evaluate(some, self.rows, filled))
         extremes = {}
         for metric in metrics:
-            values = [candidate[metric.name] for candidate in candidates]
+            values = [candidate[metric.name] for candidate in candidates if metric.name in candidate]
             low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
             extremes[metric.name] = (low, high) if metric.higher_is_better else (high, low)
         return extremes
+
+
+def _separated(scores: Floats) -> Iterator[Floats]:
+    """Labellings that a threshold of the score separates, either way round. Ranking metrics peak at one."""
+    position = np.argsort(np.argsort(scores))[:, None]
+    for cut in np.unique(np.linspace(0, len(position), _CUTS).round()) if len(position) else []:
+        yield from (1.0 * (position >= cut), 1.0 * (position < cut))
 
 
 def _on_some_rows(error: Variance, index: Ints | Bools, count: int, g: Floats) -> float:

@@ -11,7 +11,6 @@ from pape.learners.calibration import ClassCalibrators
 from pape.metrics.regression import loss_scales
 from pape.metrics.rows import Rows
 
-_CUTS = 17  # thresholds to try for a worst case. Set by hand, for speed.
 # A row's scale is its expected loss, plus this share of the mean one. Unstacked trees predict losses near 0 by chance,
 # and need the larger share. Both were set by simulation.
 _SCALE_FLOOR, BOOSTED_SCALE_FLOOR = 0.1, 1.0
@@ -49,8 +48,7 @@ class ClassNoise:
     def extremes(self, rows: Rows, outside: Bools) -> Iterator[Floats]:
         """Terms for the rows outside, among which are the least and the most favourable.
 
-        Functions of the cells peak where each predicted class is all right or all wrong. Ranking metrics peak where
-        a score threshold separates the labels, and up to 17 thresholds are tried.
+        Functions of the cells peak where each predicted class is all right or all wrong.
         """
         scores, predictions = rows.scores[outside], rows.predictions[outside]
         if scores.ndim > 1:
@@ -60,9 +58,6 @@ class ClassNoise:
             yield from flags[[predictions, runner_up, least_likely]]
             return
         yield from (np.where(predictions, *sides)[:, None] for sides in product([0.0, 1.0], repeat=2))
-        position = np.argsort(np.argsort(scores))[:, None]
-        for cut in np.unique(np.linspace(0, len(position), _CUTS).round()):
-            yield from (1.0 * (position >= cut), 1.0 * (position < cut))
 
 
 class LossNoise:
