@@ -11,8 +11,6 @@ _HERE = "pape.experiments.models"
 class ModelKind(NamedTuple):
     family: str
     problems: tuple[str, ...] = PROBLEMS
-    effort: float = 60
-    """Rough CPU seconds for a million rows."""
     extra: str = ""
     """The extra of pape that installs its `packages`."""
     packages: tuple[str, ...] = ()
@@ -26,13 +24,13 @@ class ModelKind(NamedTuple):
 
 OWN = ModelKind(f"{_HERE}.own:family")
 MODEL_KINDS = {
-    "logistic_regression": ModelKind(f"{_HERE}.linear:published", CLASSIFIERS, effort=10),
-    "linear": ModelKind(f"{_HERE}.linear:standardised", effort=10),
-    "random_forest": ModelKind(f"{_HERE}.random_forest:family", effort=100),
-    "lightgbm": ModelKind(f"{_HERE}.lightgbm:family", effort=10),
-    "xgboost": ModelKind(f"{_HERE}.xgboost:family", effort=10, extra="xgboost", packages=("xgboost",)),
+    "logistic_regression": ModelKind(f"{_HERE}.linear:published", CLASSIFIERS),
+    "linear": ModelKind(f"{_HERE}.linear:standardised"),
+    "random_forest": ModelKind(f"{_HERE}.random_forest:family"),
+    "lightgbm": ModelKind(f"{_HERE}.lightgbm:family"),
+    "xgboost": ModelKind(f"{_HERE}.xgboost:family", extra="xgboost", packages=("xgboost",)),
     "ft_transformer": ModelKind(
-        f"{_HERE}.ft_transformer:family", ("binary",), 5000, "torch", ("torch", "rtdl_revisiting_models")
+        f"{_HERE}.ft_transformer:family", ("binary",), "torch", ("torch", "rtdl_revisiting_models")
     ),
 }
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from pape.experiments.backends.watchdog import Watchdog
 from pape.experiments.cache import Entry
-from pape.experiments.datasets.dataset import Size
 from pape.experiments.stages.data import CachedDataset
 from pape.experiments.stages.diagnostics import store_diagnostics
 from pape.experiments.stages.estimates import Batch, Estimation, PartialResults
@@ -16,20 +15,18 @@ from pape.experiments.stages.method_spec import MethodSpec
 from pape.experiments.stages.realized import store_realized
 from pape.experiments.stages.scores import ModelSpec, read_outputs, store_outputs
 from pape.experiments.stages.weights import store_weights
+from pape.experiments.sweep import costs
 from pape.experiments.sweep.choices import resolve_metric
 from pape.experiments.sweep.plan import Plan
 from pape.experiments.sweep.scenario import Scenario, diagnostics_of, scenarios_of
 from pape.metrics.definitions import Metric
-
-WEIGHTS_EFFORT = 5  # in the unit of `Needs.effort`
-DIAGNOSTICS_EFFORT = 1
 
 
 @dataclass(frozen=True)
 class Job:
     work: Callable[[], Any]
     effort: float
-    """Rough CPU seconds. They order the jobs and pace the progress bar."""
+    """Projected CPU seconds. They order the jobs and pace the progress bar."""
     stage: str
     dataset: str
     model: str = ""
@@ -88,15 +85,6 @@ def _with_dataset(data: CachedDataset, store: Callable[..., None], *arguments: A
     store(data.load(), *arguments)
 
 
-def chunk_effort(effort: float, size: Size, n_chunks: int) -> float:
-    """Even a small reference costs something."""
-    return effort * (size.reference_rows + 5_000) * n_chunks / 1e6
-
-
-def model_effort(plan: Plan, model: str, size: Size, is_ready: bool) -> float:
-    return 0.5 + (0 if is_ready else plan.trainable[model].kind.effort * size.rows / 1e6)
-
-
 def _missing(scenario: Scenario, method: MethodSpec) -> list[Batch]:
     return [batch for batch in scenario.all_batches(method) if not batch.entry.exists()]
 
@@ -111,7 +99,7 @@ def shared_jobs(plan: Plan, data: CachedDataset) -> Iterator[Job]:
     for s in {s.model: s for s in [*others, *scenarios]}.values():
         if not (s.scores.exists() and s.realized.exists()):
             work = partial(_ScenarioInputs.of(s).score, s.realized, plan.settings.chunks.se_samples)
-            yield Job(work, model_effort(plan, s.model, size, not s.recipe), "model", *s.names)
+            yield Job(work, costs.of_model(s.model, size, not s.recipe), "model", *s.names)
     for s in scenarios:
         for method in (method for method in s.methods if method.density_ratio):
             for batch in _missing(s, method):
@@ -119,14 +107,14 @@ def shared_jobs(plan: Plan, data: CachedDataset) -> Iterator[Job]:
                     weighted.add(batch.weights)
                     how = method.density_ratio, s.ratio_seed(method)
                     work = partial(_with_dataset, data, store_weights, *how, batch.positions, batch.weights)
-                    yield Job(work, chunk_effort(WEIGHTS_EFFORT, size, len(batch.positions)), "weights", name)
+                    yield Job(work, costs.of_stage("weights", size, len(batch.positions)), "weights", name)
     if (
         scenarios
         and data.features
         and plan.settings.diagnostics
         and not (entry := diagnostics_of(plan, data)).exists()
     ):
-        effort = chunk_effort(DIAGNOSTICS_EFFORT, size, size.chunks)
+        effort = costs.of_stage("diagnostics", size)
         yield Job(partial(_with_dataset, data, store_diagnostics, entry), effort, "diagnostics", name)
 
 
@@ -136,7 +124,7 @@ def estimate_jobs(plan: Plan, scenarios: Sequence[Scenario], workers: int) -> It
         (s, method, batches) for s in scenarios for method in s.methods if (batches := _missing(s, method))
     ]
     efforts = [
-        chunk_effort(method.needs.effort, s.data.size, sum(len(batch.positions) for batch in batches)) + 0.01
+        costs.of_method(method, s.data.size, sum(len(batch.positions) for batch in batches))
         for s, method, batches in wanted
     ]
     fair_share = sum(efforts) / workers

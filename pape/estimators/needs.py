@@ -31,4 +31,4 @@ class Needs:
     truth: bool = False
     """More than any label policy reveals: it is an oracle."""
     effort: float = 0.15
-    """Rough CPU seconds a chunk, for a million reference rows. It only orders the work."""
+    """Rough CPU seconds a chunk, for a million reference rows. It stands in where no cost was measured."""

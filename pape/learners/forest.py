@@ -64,7 +64,7 @@ class Forest:
         splits = Questions(
             field("split_feature"), decisions, field("threshold", float), stops - widths, stops
         )
-        first, asked = np.unique(_first_alike(splits, words), return_inverse=True)
+        _, first, asked = np.unique(_keys(splits, words), return_index=True, return_inverse=True)
         questions = Questions._make(values[first] for values in splits)
         return cls(
             sizes, _parents(sizes, field("left_child")), asked, field("leaf_value", float), questions, words
@@ -93,16 +93,13 @@ def _require_supported(lines: dict[str, list[str]], sizes: Ints, decisions: Ints
         )
 
 
-def _first_alike(splits: Questions, words: Ints) -> Ints:
-    """For each split, the first one that asks the same."""
-    first: dict[tuple[int, int, float | bytes], int] = {}
-    keys = (
-        (column, decision, words[start:stop].tobytes() if start < stop else threshold)
-        for column, decision, threshold, start, stop in zip(
-            *(values.tolist() for values in splits), strict=True
-        )
-    )
-    return np.array([first.setdefault(key, split) for split, key in enumerate(keys)], dtype=int)
+def _keys(splits: Questions, words: Ints) -> np.ndarray:
+    """Equal for splits that ask the same. One of over 32 levels seldom recurs, and gets a key of its own."""
+    widths = splits.stops - splits.starts
+    asked = np.where(widths > 1, -1 - splits.starts, splits.thresholds)
+    asked[widths == 1] = words[splits.starts[widths == 1]]
+    # Complex numbers sort as pairs, far sooner than an array's rows do.
+    return np.column_stack([256 * splits.columns + splits.decisions, asked]).view(complex).ravel()
 
 
 @compiled

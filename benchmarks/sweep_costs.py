@@ -1,0 +1,128 @@
+"""Measure what each model, method and stage of a sweep costs, and write it where `dry_run=true` reads it.
+
+    python benchmarks/sweep_costs.py DATA_DIR
+
+`DATA_DIR` holds the 2018 census files of nine states. Each task's people are resampled to three sizes, with their ages
+moved by up to two years so that few rows repeat. The costs are means over the five tasks. The FT-Transformer is trained
+on employment alone, whose 16 features are the tasks' mean. It takes about 20 minutes.
+"""
+
+import argparse
+import json
+import resource
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+
+from pape.estimators.adapter import Adapter
+from pape.experiments import config
+from pape.experiments.backends.isolation import one_thread
+from pape.experiments.datasets.census.store import Census
+from pape.experiments.datasets.census.tasks import NUMERIC_FEATURES, PUBLISHED, Task
+from pape.experiments.stages.data import dataset_key, find_prepared, prepare
+from pape.experiments.sweep import costs, jobs
+from pape.experiments.sweep.plan import Plan
+from pape.experiments.sweep.scenario import scenarios_of
+
+STATES = ["DE", "HI", "ID", "ME", "MT", "ND", "SD", "VT", "WY"]
+SIZES, CHUNKS = [6_000, 24_000, 96_000], 6
+PARTITION = ["train", "reference", "production", "production"]  # a year each
+MODELS = "lightgbm,logistic_regression,random_forest,xgboost,ready"
+METHODS = "test_set,reverse_testing,cot,atc,doc,cbpe,importance_weighting,pape,doubly_robust,tracker"
+
+
+def seconds(work: Callable[[], Any]) -> float:
+    started = time.process_time()
+    with one_thread():
+        work()
+    return time.process_time() - started
+
+
+def plan_for(people: pd.DataFrame, task: Task, size: int, folder: Path, *overrides: str) -> Plan:
+    rng = np.random.default_rng(size)
+    rows = people[[*task.features, "label"]].sample(4 * size, replace=True, random_state=rng)
+    rows["AGEP"] += rng.integers(-2, 3, len(rows))
+    ready = (rows["label"] + 2 * rng.random(len(rows))) / 3
+    rows.assign(partition=np.repeat(PARTITION, size), score_ready=ready).to_parquet(folder / "rows.parquet")
+    numeric = ",".join(name for name in task.features if name in NUMERIC_FEATURES)
+    table = [f"table.path='{folder}/rows.parquet'", f"table.numeric=[{numeric}]", f"cache_dir='{folder}'"]
+    table += [f"table.features=[{','.join(task.features)}]", f"chunks.step={2 * size // CHUNKS}"]
+    return Plan(config.load(["experiment=table", *table, *overrides]))
+
+
+def of_method(job: jobs.Job) -> tuple[float, float]:
+    """Some methods finish their work on the reference in their first estimate."""
+    starts = []
+    estimate = Adapter.estimate
+
+    def timed(*arguments: Any, **keywords: Any) -> Any:
+        starts.append(time.process_time())
+        return estimate(*arguments, **keywords)
+
+    with patch.object(Adapter, "estimate", timed):
+        total = seconds(job.work)
+    each_chunk = float(np.diff(starts)[1:].mean())
+    return max(0, total - len(starts) * each_chunk), each_chunk
+
+
+def measure(plan: Plan) -> Iterator[tuple[str, str, float, float]]:
+    """The kind and name of each piece, and its seconds once and for each chunk."""
+    (design,) = plan.designs
+    place = design, plan.cache, dataset_key(design)
+    yield "stages", "data", seconds(lambda: prepare(*place)), 0
+    data = find_prepared(*place)
+    by_chunk = dict.fromkeys(["weights", "diagnostics"], 0.0)
+    for job in list(jobs.shared_jobs(plan, data)):
+        if job.model:
+            yield "models", job.model, seconds(job.work), 0
+        else:
+            by_chunk[job.stage] += seconds(job.work) / data.size.chunks
+    if by_chunk["weights"]:
+        yield "stages", "weights", 0, by_chunk["weights"]
+        yield "stages", "diagnostics", by_chunk["diagnostics"] * data.size.chunks, 0
+        targets = {method.key: method.target for method in plan.methods}
+        for job in list(jobs.estimate_jobs(plan, scenarios_of(plan, data)[:1], workers=1)):
+            yield "methods", targets[job.method], *of_method(job)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data_dir", type=Path)
+    with tempfile.TemporaryDirectory() as cache:
+        census = Census(parser.parse_args().data_dir, Path(cache), download=False)
+        people = {
+            key: pd.concat(census.load(task, one, 2018) for one in STATES) for key, task in PUBLISHED.items()
+        }
+
+    def run(key: str, size: int, *overrides: str) -> list[tuple]:
+        with tempfile.TemporaryDirectory() as folder:
+            plan = plan_for(people[key], PUBLISHED[key], size, Path(folder), *overrides)
+            return [(size, *record) for record in measure(plan)]
+
+    usual = f"models=[{MODELS}]", f"methods=[{METHODS}]", "labels.budget=25"
+    run("employment", SIZES[0], *usual)  # Libraries load, and Numba compiles.
+    records = []
+    megabytes = []
+    for size in SIZES:
+        records += [record for key in PUBLISHED for record in run(key, size, *usual)]
+        megabytes.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1_000)
+    for size in SIZES[:2]:
+        records += run("employment", size, "models=[ft_transformer]", "methods=[test_set]")[1:]
+
+    table = pd.DataFrame(records, columns=["reference_rows", "kind", "name", "once", "each_chunk"])
+    means = table.groupby(["kind", "name", "reference_rows"]).mean().round(4)
+    found: dict[str, Any] = {"memory": {"reference_rows": SIZES, "megabytes": megabytes}}
+    for (kind, name), own in means.groupby(["kind", "name"]):
+        found.setdefault(kind, {})[name] = own.reset_index("reference_rows").to_dict("list")
+    costs.MEASUREMENTS.write_text(json.dumps(found, indent=1) + "\n", "utf-8")
+    print(means.unstack().to_string())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""What each piece of a sweep costs in CPU seconds, from the measurements of `benchmarks/sweep_costs.py`."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pape.experiments.datasets.dataset import Size
+from pape.experiments.stages.method_spec import MethodSpec
+
+MEASUREMENTS = Path(__file__).with_name("costs.json")
+"""For each piece, at a few sizes of the reference: the seconds that it takes `once`, and for `each_chunk`."""
+_LIKE = {"linear": "logistic_regression"}
+_OWN_MODEL = "random_forest"  # stands in for a user's own, and is the slowest but for the FT-Transformer
+_IDLE_ROWS = 5_000  # A chunk costs something even with a small reference. Set by hand.
+
+
+@cache
+def measured() -> dict[str, Any]:
+    return json.loads(MEASUREMENTS.read_text("utf-8"))
+
+
+def _seconds(piece: dict[str, list[float]], rows: float, n_chunks: int = 0) -> float:
+    """Linear between the measured sizes, and in proportion beyond the largest."""
+    sizes = piece["reference_rows"]
+    seconds = np.array(piece["once"]) + n_chunks * np.array(piece["each_chunk"])
+    return float(np.interp(rows, sizes, seconds) * max(1, rows / sizes[-1]))
+
+
+def of_stage(stage: str, size: Size, n_chunks: int = 0) -> float:
+    return _seconds(measured()["stages"][stage], size.reference_rows, n_chunks)
+
+
+def of_model(model: str, size: Size, is_ready: bool) -> float:
+    """To train it, and to work out its scores and realized values. The reference was a quarter of the measured rows."""
+    models = measured()["models"]
+    piece = models["ready"] if is_ready else models.get(_LIKE.get(model, model), models[_OWN_MODEL])
+    return _seconds(piece, size.rows / 4)
+
+
+def is_measured(method: MethodSpec) -> bool:
+    return method.target in measured()["methods"]
+
+
+def of_method(method: MethodSpec, size: Size, n_chunks: int) -> float:
+    """On one scenario, without any weights that it shares."""
+    if is_measured(method):
+        return _seconds(measured()["methods"][method.target], size.reference_rows, n_chunks)
+    return 0.02 + method.needs.effort * (size.reference_rows + _IDLE_ROWS) * n_chunks / 1e6
+
+
+def megabytes(size: Size) -> float:
+    """Of a worker that has this dataset, without PyTorch."""
+    memory = measured()["memory"]
+    return float(np.polyval(np.polyfit(memory["reference_rows"], memory["megabytes"], 1), size.rows / 4))
