@@ -28,7 +28,9 @@ class DLE(Estimator):
     def _fit(self, reference: Reference) -> None:
         models = LossModels(reference, self._terms, self._is_categorical, self.metrics_)
         self._expected = models(reference.relative_weights)
-        fitted = models.out_of_fold()
+        # Only intervals and diagnostics need the two further fits.
+        is_bare = self.confidence is None and not self.diagnostics
+        fitted = self._expected(reference) if is_bare else models.out_of_fold()
         noise = LossNoise(fitted, self._terms, BOOSTED_SCALE_FLOOR)
         self._errors = ErrorModel(reference, self._terms, fitted, noise)
         self._extrapolation = Extrapolation(self.problem_, reference, fitted, self._is_categorical)

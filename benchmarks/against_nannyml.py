@@ -1,9 +1,10 @@
 """CBPE and DLE on NannyML's own examples, ours against theirs, which runs as a black box.
 
-python3.11 -m venv nannyml-env && nannyml-env/bin/pip install nannyml==0.13.1 statsmodels
+python3.11 -m venv nannyml-env && nannyml-env/bin/pip install nannyml==0.13.1 statsmodels 'pandas<3'
 python benchmarks/against_nannyml.py nannyml-env/bin/python
 
-The binary rows are census records. The multiclass and regression ones are synthetic.
+The binary rows are census records. The multiclass and regression ones are synthetic. The multiclass estimates differ by
+0.002, since NannyML's own test of the calibration leaves one class uncalibrated.
 """
 
 import os
@@ -11,13 +12,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-SIZE, REPEATS = 2000, 3
+SIZE, REPEATS = 2000, 5
 CLASSES = ["highstreet_card", "prepaid_card", "upmarket_card"]
 CAR_FEATURES = ["car_age", "km_driven", "price_new", "accident_count", "door_count", "fuel", "transmission"]
 OF_CLASSIFIERS = ["accuracy", "f1", "roc_auc"]
@@ -61,7 +63,9 @@ def theirs(problem: str, reference: pd.DataFrame, production: pd.DataFrame) -> l
     return table[[(metric, "value") for metric in metrics]].to_numpy().tolist()
 
 
-def ours(problem: str, reference: pd.DataFrame, production: pd.DataFrame) -> list[list[float]]:
+def ours(
+    problem: str, reference: pd.DataFrame, production: pd.DataFrame, **settings: object
+) -> list[list[float]]:
     from pape import CBPE
     from pape.baselines import DLE
 
@@ -73,10 +77,13 @@ def ours(problem: str, reference: pd.DataFrame, production: pd.DataFrame) -> lis
         return {"X": None, "scores": rows[score], "predictions": rows[prediction]}
 
     method = DLE if problem == "regression" else CBPE
-    estimator = method(metrics, problem=problem).fit(y=reference[label], **inputs(reference))
+    estimator = method(metrics, problem=problem, **settings).fit(y=reference[label], **inputs(reference))
     chunks = (production.iloc[start : start + SIZE] for start in range(0, len(production), SIZE))
     results = (estimator.estimate(**inputs(chunk)) for chunk in chunks)
     return [[result[metric].value for metric in metrics] for result in results]
+
+
+SIDES = {"theirs": theirs, "ours": ours, "bare": partial(ours, confidence=None, diagnostics=False)}
 
 
 def time_one_side(side: str, problem: str, folder: Path) -> None:
@@ -91,7 +98,7 @@ def time_one_side(side: str, problem: str, folder: Path) -> None:
     seconds = []
     for _ in range(REPEATS):
         started = time.process_time()
-        values = {"theirs": theirs, "ours": ours}[side](problem, reference, production)
+        values = SIDES[side](problem, reference, production)
         seconds.append(time.process_time() - started)
     np.savez(folder / side, seconds=min(seconds), values=values)
 
@@ -99,13 +106,15 @@ def time_one_side(side: str, problem: str, folder: Path) -> None:
 def compare(problem: str, their_python: str) -> None:
     environment = os.environ | {"NML_DISABLE_USAGE_LOGGING": "1", "OMP_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as folder:
-        for side, python in (("theirs", their_python), ("ours", sys.executable)):
+        for side in SIDES:
+            python = their_python if side == "theirs" else sys.executable
             command = [python, "-W", "ignore", __file__, side, problem, folder]
             subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
-        slow, fast = (dict(np.load(Path(folder, f"{side}.npz"))) for side in ("theirs", "ours"))
+        slow, fast, bare = (dict(np.load(Path(folder, f"{side}.npz"))) for side in SIDES)
     print(
         f"{problem}, fit and {len(fast['values'])} chunks: NannyML {slow['seconds']:.2f} s, "
-        f"pape {fast['seconds']:.2f} s, {slow['seconds'] / fast['seconds']:.1f} times as fast. "
+        f"pape {fast['seconds']:.2f} s, {slow['seconds'] / fast['seconds']:.1f} times as fast; "
+        f"without intervals and diagnostics, {slow['seconds'] / bare['seconds']:.1f} times. "
         f"Largest relative difference: {np.abs(fast['values'] / slow['values'] - 1).max():.1g}"
     )
 

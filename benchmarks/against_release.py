@@ -1,6 +1,6 @@
-"""The harness against an earlier checkout of pape, on one machine in one run. It takes about eight minutes.
+"""The published methods against an earlier checkout of pape, with start-up and report, on one machine in one run.
 
-    git worktree add ../release 57fbab5
+    git worktree add ../release e4cd6bb
     python benchmarks/against_release.py ../release employment_ak.parquet
 
 The table is the authors' Alaska file, with a `partition` column and their five models' scores.
@@ -9,61 +9,36 @@ The table is the authors' Alaska file, with a `partition` column and their five 
 import argparse
 import sys
 import tempfile
-from itertools import count
 from pathlib import Path
 
 import pandas as pd
-from measuring import BENCH, Cost, measure
+from measuring import BENCH, measure
 
 PUBLISHED = "methods=[test_set,reverse_testing,cot,atc,doc,cbpe,importance_weighting,pape]"
 CASE = ["dataset", "model", "method", "chunk", "metric"]
-REPEATS = 3
+REPEATS = 4
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("release", type=Path, help="the earlier checkout")
     parser.add_argument("table", type=Path)
-    parser.add_argument("overrides", nargs="*", help="to cut `quick` down, for a first look")
     options = parser.parse_args()
     programs = {"release": [sys.executable, options.release.resolve() / "run.py"], "today": BENCH}
     table = ["experiment=table", f"table.path='{options.table.resolve()}'", "table.numeric=[AGEP]", PUBLISHED]
 
     with tempfile.TemporaryDirectory() as name:
-        folder, caches = Path(name), count()
-
-        def run(version: str, cache: object, *overrides: str) -> Cost:
-            places = f"cache_dir=cache_{cache}", f"output_dir={version}"
-            return measure(*programs[version], *places, *overrides, folder=folder)
-
-        def fastest(label: str, cached: bool, *overrides: str) -> None:
-            """The versions take turns, so that both meet the same load. The first turn compiles the kernels."""
-            turns = [
-                {
-                    version: run(version, version if cached else next(caches), *overrides)
-                    for version in programs
-                }
-                for _ in range(REPEATS)
-            ]
-            best = {
-                version: min((turn[version] for turn in turns), key=lambda c: c.cpu) for version in programs
-            }
-            for version, cost in best.items():
-                print(f"{f'{label}, {version}':<40}{cost}")
-            print(f"{label}: {best['release'].cpu / best['today'].cpu:.2f} times less CPU", flush=True)
-            old, new = (pd.read_parquet(folder / version / "estimates.parquet") for version in programs)
-            gaps = (old.set_index(CASE)["estimate"] - new.set_index(CASE)["estimate"]).abs()
-            print(f"Largest change of an estimate: {gaps.groupby('method').max().round(9).to_dict()}\n")
-
-        fastest("The table", False, *table, "n_jobs=1")
-        run("release", "release", *options.overrides, "n_jobs=2")
-        one = run("today", next(caches), *options.overrides, "n_jobs=1")
-        two = run("today", "today", *options.overrides, "n_jobs=2")
-        print(f"{'quick, one worker':<40}{one}\n{'quick, two workers':<40}{two}")
-        print(f"Two workers: {one.wall / two.wall:.2f} times as fast as one\n")
-        fastest("quick from the cache", True, *options.overrides)
+        folder = Path(name)
+        costs = {version: [] for version in programs}
+        for turn in range(REPEATS):  # They take turns, so that both meet the same load. The first compiles.
+            for version, program in programs.items():
+                places = f"cache_dir=cache_{version}_{turn}", f"output_dir={version}"
+                costs[version].append(measure(*program, *places, *table, "n_jobs=1", folder=folder).cpu)
+        old, new = (pd.read_parquet(folder / version / "estimates.parquet") for version in programs)
+    before, now = map(min, costs.values())
+    print(f"The release: {before:.1f} CPU s. Today: {now:.1f}, {before / now:.2f} times as fast.")
+    gaps = (old.set_index(CASE)["estimate"] - new.set_index(CASE)["estimate"]).abs()
+    print(f"Largest change of an estimate: {gaps.groupby('method').max().round(9).to_dict()}")
 
 
 if __name__ == "__main__":

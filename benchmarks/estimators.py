@@ -13,6 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from pape import CBPE, PAPE, DoublyRobust, metric_distribution
 
+LEAST_SECONDS = 5
+
 
 def seconds(call: Callable[..., Any], *arguments: Any) -> float:
     started = time.process_time()
@@ -22,7 +24,12 @@ def seconds(call: Callable[..., Any], *arguments: Any) -> float:
 
 def per_chunk(estimate: Callable[..., Any], chunks: list[Rows]) -> float:
     estimate(chunks[0].X, chunks[0].scores)
-    return float(np.mean([seconds(estimate, chunk.X, chunk.scores) for chunk in chunks]))
+    passes = []
+    while (
+        sum(passes) < LEAST_SECONDS
+    ):  # A quick method gets several, or one busy moment would decide its figure.
+        passes.append(sum(seconds(estimate, chunk.X, chunk.scores) for chunk in chunks))
+    return float(np.mean(passes)) / len(chunks)
 
 
 def peak_megabytes(call: Callable[[], Any]) -> float:

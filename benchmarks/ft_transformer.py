@@ -47,7 +47,9 @@ def plain_losses(X: np.ndarray, y: np.ndarray, like: FTTransformerClassifier) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("table", type=Path)
-    rows = pd.read_parquet(parser.parse_args().table)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    rows = pd.read_parquet(options.table)
     torch.set_num_threads(1)
     features = rows.filter(regex="^[A-Z]+$")
     is_code = features.columns != "AGEP"
@@ -61,7 +63,7 @@ def main() -> None:
         X[:700], y[:700]
     )  # PyTorch loads more at its first step.
     started = time.process_time()
-    ours = FTTransformerClassifier(is_code).fit(X[train], y[train])
+    ours = FTTransformerClassifier(is_code, options.seed).fit(X[train], y[train])
     halfway = time.process_time()
     plain = []
     for loss in plain_losses(X[train], y[train], ours):
@@ -73,9 +75,11 @@ def main() -> None:
         "ours": (ours.validation_losses_, halfway - started),
     }
     epoch = {name: seconds / len(losses) for name, (losses, seconds) in runs.items()}
+    shared = min(len(plain), len(ours.validation_losses_))
     for name, (losses, _) in runs.items():
         print(
-            f"{name}: {len(losses)} epochs of {epoch[name]:.2f} CPU s, best validation loss {min(losses):.4f}"
+            f"{name}: {len(losses)} epochs of {epoch[name]:.2f} CPU s. Validation loss: {min(losses):.4f} at best, "
+            f"and {np.mean(losses[shared - 5 : shared]):.4f} over the last 5 epochs that both ran"
         )
     print(f"{epoch['plain'] / epoch['ours']:.2f} times as fast an epoch; bfloat16: {ours.uses_bfloat16_}")
 

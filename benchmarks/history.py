@@ -1,6 +1,7 @@
 """What a history costs as it grows. Rows are synthetic.
 
 python benchmarks/history.py updates    # an update on top of 10 periods, and of 1,000
+python benchmarks/history.py idle       # an update with nothing to do, against importing pandas and pyarrow
 python benchmarks/history.py delays     # the same with label times, and with four times the immature periods
 python benchmarks/history.py memory     # 10 million stored rows
 """
@@ -63,6 +64,22 @@ def update_costs(folder: Path, periods: int) -> tuple[float, float]:
     return statistics.median(commands), statistics.median(calls)
 
 
+def compare_idle(folder: Path) -> None:
+    """The commands take turns, and the fastest of each counts."""
+    history = start(folder / "history")
+    history.update(pd.concat(map(day, range(10))))
+    day(9).to_parquet(file := folder / "day.parquet")
+    commands = {
+        "Importing pandas and pyarrow": [sys.executable, "-c", "import pandas, pyarrow"],
+        "pape update": [*PAPE, "update", history.path],
+        "pape update, with the last day's file again": [*PAPE, "update", history.path, file],
+    }
+    turns = [[measure(*command).cpu for command in commands.values()] for _ in range(3 * REPEATS)]
+    fastest = np.min(turns, axis=0)
+    for name, seconds in zip(commands, fastest, strict=True):
+        print(f"{name}: {seconds:.2f} CPU s, {seconds / fastest[0]:.2f} times")
+
+
 def compare_delays(folder: Path, periods: int) -> None:
     base = nowcast_cost(folder / "base", 40, window=7)
     long = nowcast_cost(folder / "long", periods, window=7)
@@ -118,13 +135,15 @@ def memory(folder: Path, rows: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["updates", "delays", "memory"], nargs="?", default="updates")
+    parser.add_argument("part", choices=["updates", "idle", "delays", "memory"], nargs="?", default="updates")
     parser.add_argument("--periods", type=int, default=1_000)
     parser.add_argument("--rows", type=int, default=10_000_000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if arguments.part == "updates":
             compare_updates(Path(scratch), arguments.periods)
+        elif arguments.part == "idle":
+            compare_idle(Path(scratch))
         elif arguments.part == "delays":
             compare_delays(Path(scratch), arguments.periods)
         else:

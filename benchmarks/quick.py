@@ -1,37 +1,39 @@
-"""What `experiment=quick` costs, against the plain loop. It takes about 25 minutes."""
+"""What `experiment=quick` costs on one worker, on two, and from the cache.
 
+python benchmarks/quick.py            # about 8 minutes
+python benchmarks/quick.py --plain    # also the plain loop over the published recipe, which takes 15 more
+"""
+
+import argparse
 import sys
 import tempfile
 from pathlib import Path
 
 from measuring import BENCH, Cost, measure
 
-PUBLISHED = "methods=[test_set,reverse_testing,cot,atc,doc,cbpe,importance_weighting,pape]"
-
 
 def run(label: str, folder: Path, cache: str, *overrides: str) -> Cost:
     cost = measure(*BENCH, f"cache_dir={cache}", *overrides, folder=folder)
-    print(f"{label:<48}{cost}", flush=True)
+    print(f"{label:<40}{cost}", flush=True)
     return cost
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--plain", action="store_true")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        run("Numba's compilation, in a small run", folder, "a", "models=[lightgbm]", "chunks.step=70000")
-        one = run("Eight published methods, one worker", folder, "b", PUBLISHED, "n_jobs=1")
-        bare = ["n_jobs=1", "confidence=null", "diagnostics=false"]
-        without = run("The same, without intervals and diagnostics", folder, "c", PUBLISHED, *bare)
-        all_one = run("quick as it comes, one worker", folder, "d", "n_jobs=1")
-        all_two = run("quick as it comes, two workers", folder, "e", "n_jobs=2")
-        run("The same again, from the cache", folder, "e", "n_jobs=2")
-        run("With one more, cheap method", folder, "e", PUBLISHED.replace("]", ",doubly_robust,cott]"))
-    plain = measure(sys.executable, "-W", "ignore", Path(__file__).with_name("plain_loop.py"))
-    print(f"{'Plain loop':<48}{plain}\n")
-    print(f"Plain loop over the eight methods, CPU:   {plain.cpu / one.cpu:.1f} times")
-    print(f"Plain loop over quick as it comes, CPU:   {plain.cpu / all_two.cpu:.1f} times")
-    print(f"One worker over two, wall:                {all_one.wall / all_two.wall:.2f} times")
-    print(f"Intervals and diagnostics add:            {one.cpu / without.cpu - 1:.0%}")
+        run("Numba's compilation, in a small run", folder, "a", "models=[xgboost]", "chunks.step=70000")
+        one = run("One worker", folder, "b", "n_jobs=1")
+        two = run("Two workers", folder, "c", "n_jobs=2")
+        cached = run("The same again, from the cache", folder, "c", "n_jobs=2")
+    print(
+        f"Two workers are {one.wall / two.wall:.2f} times as fast as one, and the cache {two.wall / cached.wall:.0f}."
+    )
+    if options.plain:
+        plain = measure(sys.executable, "-W", "ignore", Path(__file__).with_name("plain_loop.py"))
+        print(f"{'Plain loop':<40}{plain}: {plain.cpu / one.cpu:.1f} times the CPU of one worker")
 
 
 if __name__ == "__main__":

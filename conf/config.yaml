@@ -95,4 +95,4 @@ table:                      # experiment=table
   numeric: null             # if given, all other features are categorical
 aggregation: mean           # over datasets: mean or geometric
 figures: [timeline, error_by_change]
-published_table: false
+published_table: false      # end the report with the paper's table, and a verdict on its claims

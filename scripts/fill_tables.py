@@ -6,12 +6,17 @@ from dataclasses import replace
 from functools import cache
 from itertools import chain, product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from pape.experiments import config
 from pape.experiments.reporting import Run
 from pape.experiments.reporting.analysis.study import Study
+from pape.experiments.reporting.text.claims import claim_tables
 from pape.experiments.reporting.text.formats import number, with_interval
+from pape.experiments.sweep import dry_run
+from pape.experiments.sweep.plan import Plan
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -132,31 +137,6 @@ def on_streams(labels: str, method: str, problem: str = "", group: str = "all") 
 def errors_by_stream() -> pd.DataFrame:
     rows = study("labels").by_dataset.replace({"method": {"cbpe": "cbpe_or_dle", "dle": "cbpe_or_dle"}})
     return rows.pivot_table("nmae", ["problem", "dataset"], ["labels", "method"])
-
-
-@table
-def streams_headline() -> Table:
-    yield [
-        "Labels a chunk",
-        "Method",
-        *map(str.title, PROBLEMS),
-        "All 15",
-        f"The {on_streams('none', 'test_set', group='untuned').datasets} not used to set constants",
-        "95% intervals cover",
-        "Their width",
-        "Real drops caught",
-    ]
-    for labels, method in HEADLINE_ENTRIES:
-        rows = [on_streams(labels, method, problem) for problem in [*PROBLEMS, "all"]]
-        errors = [f"{row.nmae:.2f}" for row in [*rows, on_streams(labels, method, group="untuned")]]
-        yield [
-            labels.replace("3 late", "all, 3 chunks late"),
-            NAMES[method],
-            *errors,
-            percent(rows[-1].coverage),
-            number(rows[-1].width, ".1f"),
-            percent(rows[-1].drops_caught),
-        ]
 
 
 @table
@@ -284,14 +264,6 @@ def nowcast_table(methods: list[str], parts: dict[str, Iterable[list[str]]]) -> 
 
 
 @table
-def nowcast_headline() -> Table:
-    titles = {"hotels": "Two hotels, real delays", "delays": "Ten streams, simulated delays"}
-    return nowcast_table(
-        WAITING_AND_PEERS, {title: nowcasts(run, WAITING_AND_PEERS) for run, title in titles.items()}
-    )
-
-
-@table
 def hotels() -> Table:
     methods = [*WAITING_AND_PEERS, "wait_until_due"]
     datasets = {"Both": "", "City": "city_hotel", "Resort, not used to set constants": "resort_hotel"}
@@ -390,17 +362,6 @@ def census_row(title: str, rows: pd.DataFrame) -> list[str]:
 
 
 @table
-def census_headline() -> Table:
-    yield ["", *(NAMES[method] for method in CENSUS_METHODS), "Its 95% intervals cover"]
-    for title, rows in {
-        "`quick`: 4 of the paper's scenarios": on_census("quick"),
-        "The same, without 5 of its 69 chunks": on_census("quick", group_quarters=False),
-        "`covariate_shift`: 60 scenarios, resampled by features": on_census("covariate_shift"),
-    }.items():
-        yield [*census_row(title, rows), percent(rows.coverage["doubly_robust"])]
-
-
-@table
 def census() -> Table:
     yield [
         "Run",
@@ -408,10 +369,13 @@ def census() -> Table:
         "Ours against PAPE",
         "Coverage of the last three",
     ]
-    for name in ["quick", "chunk_size", "covariate_shift", "cross_state"]:
-        rows = on_census(name)
+    runs = {
+        f"`{name}`": on_census(name)
+        for name in ["quick", "five_models", "chunk_size", "covariate_shift", "cross_state"]
+    }
+    for title, rows in (runs | {"`quick`, without 5 of its 69 chunks": on_census("quick", False)}).items():
         coverage = " / ".join(map(percent, rows.coverage[CENSUS_METHODS[1:]]))
-        yield [*census_row(f"`{name}`", rows), change(rows.loc["pape"]), coverage]
+        yield [*census_row(title, rows), change(rows.loc["pape"]), coverage]
 
 
 @table
@@ -444,6 +408,65 @@ def ablation() -> Table:
             row for _, row in part.leaderboard.reset_index().iterrows() if row.method.startswith(base)
         ):
             yield [load("ablation").label(row.method), f"{row.nmae:.2f}", change(row, "change", 1)]
+
+
+HEADLINES = [  # The run, its labels, our method, and where in `policies.csv` to look.
+    ("Census rows, resampled so that only the inputs shift", "covariate_shift", "none", "doubly_robust", {}),
+    ("15 real streams, no labels", "streams", "none", "tracker", {}),
+    ("The same, 25 random labels a chunk", "labels", "25 random", "tracker", {}),
+    ("The same, all labels 3 chunks late", "labels", "3 late", "tracker", {}),
+    ("Two hotels, cancellations reported first", "hotels", next(iter(AGES)), "tracker", {}),
+    ("6 real streams of text, no labels", "text", "none", "doubly_robust", {}),
+    ("Real gas sensors that age, no labels", "gas_sensors", "none", "doubly_robust", {}),
+    (
+        "A strong synthetic shift, no labels",
+        "synthetic",
+        "none",
+        "doubly_robust",
+        {"problem": "binary", "group": "covariate shift 2"},
+    ),
+]
+
+
+@table
+def headline() -> Table:
+    yield [
+        "Data",
+        "The strongest baseline",
+        "Its error",
+        "Our method",
+        "Its error",
+        "Change",
+        "Its 95% intervals cover",
+    ]
+    for title, name, labels, method, where in HEADLINES:
+        ours = found(name, method, labels, **where)
+        rows = study(name).by_policy.query("problem == @ours.problem and group == @ours.group")
+        is_baseline = ~rows["method"].map(load(name).origin).isin(["ours", "variant", "oracle"])
+        rows = rows[is_baseline & rows["labels"].isin([labels, "none"]) & (rows["cases"] == ours.cases)]
+        best = rows.loc[rows["nmae"].idxmin()]
+        baseline = NAMES.get(best.method) or load(name).label(best.method)
+        errors = [baseline.partition(",")[0], f"{best.nmae:.2f}", NAMES[method], f"{ours.nmae:.2f}"]
+        yield [title, *errors, f"{ours.nmae / best.nmae - 1:+.0%}", percent(ours.coverage)]
+
+
+@table
+def claims() -> Table:
+    _, verdicts = claim_tables(study("five_models").parts[0])
+    return [verdicts.header, *verdicts.rows]
+
+
+@table
+def sweep_hours() -> Table:
+    with TemporaryDirectory() as empty:
+        plan = Plan(config.load(["experiment=paper", f"cache_dir={empty}", f"data_dir={empty}"]))
+        hours = dry_run.projected_seconds(plan).droplevel("kind").sort_values(ascending=False) / 3600
+    yield ["Work", "CPU hours"]
+    yield from (
+        [name if " " in name else f"`{name}`", f"{own:.1f}"] for name, own in hours[hours >= 0.2].items()
+    )
+    yield ["The rest", f"{hours[hours < 0.2].sum():.1f}"]
+    yield ["In all", f"{hours.sum():.1f}"]
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def build(study: Study) -> dict[str, bytes]:
     typeset = {table.name: latex.table(table, width) for table in [*tables.results, *tables.datasets]}
     details = tables.rankings + tables.details
     files = {f"{name}.csv": csv_text(rows, float_format="%.10g") for name, rows in _statistics(study).items()}
-    files["table.md"] = _in_markdown(tables.main, *verdicts)
+    files["table.md"] = _in_markdown(tables.main + tables.claims, *verdicts)
     files["table.tex"] = in_latex(typeset[table.name] for table in tables.main)
     files["details.md"] = _in_markdown(details + tables.gaps)
     files["details.tex"] = in_latex(typeset[table.name] for table in details)
@@ -48,7 +48,7 @@ def build(study: Study) -> dict[str, bytes]:
     files |= {f"figures/{figure.name}.txt": one_line(figure.caption) + "\n" for figure in figures}
     files["figures.tex"] = in_latex([latex.figure(each.name, each.caption) for each in figures], "graphicx")
     files["references.bib"] = published.bibtex(pape.__version__)
-    files[TERMINAL] = terminal_text(verdicts, tables.main)
+    files[TERMINAL] = terminal_text(verdicts, tables.main + tables.claims)
     files[RESULTS] = render(
         "results",
         verdicts=verdicts,

@@ -60,9 +60,19 @@ def _work(plan: Plan, design: Design) -> _Work:
     return _Work(data.size, _tallied(list(map(_piece, left))), weighted)
 
 
+def _total(work: list[_Work]) -> pd.Series:
+    start = _tallied([("other", "start and report", _START_SECONDS)])
+    return pd.concat([start, *(each.seconds for each in work)]).groupby(["kind", "name"]).sum()
+
+
+def projected_seconds(plan: Plan) -> pd.Series:
+    """By kind of work, and name."""
+    return _total([_work(plan, design) for design in plan.designs])
+
+
 def _time(plan: Plan, work: list[_Work]) -> list[str]:
-    seconds = pd.concat(each.seconds for each in work).groupby(["kind", "name"]).sum()
-    hours = (seconds.sum() + _START_SECONDS) / 3600
+    seconds = _total(work)
+    hours = seconds.sum() / 3600
     digits = 1 if hours > 1 else 3
     guessed = {method.key for method in plan.methods if not costs.is_measured(method)}
     lines = [

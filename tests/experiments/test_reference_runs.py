@@ -19,6 +19,7 @@ NATURAL = "labels.policies=[natural]"  # An estimate that is made later depends 
 
 # The overrides that cut each run down, and the number of its chunks to estimate. Together the streams cover every
 # problem. The published logistic regression is left out: it stops early, wherever the processor's rounding took it.
+# So is the FT-Transformer, whose precision depends on the processor.
 SCENARIOS = {
     "ablation": (POOL, 2),
     "chunk_size": ([], 2),
@@ -27,6 +28,7 @@ SCENARIOS = {
     "delays": (["streams=[union]", "models=[lightgbm]", NATURAL], 5),
     "delays_without_drift": (["streams=[union]", "designs=[slowed_streams]", NATURAL], 5),
     "digits": (["shard=3/4"], 2),
+    "five_models": (["models=[xgboost]"], 2),
     "gas_sensors": (["table.path=data/domains/gas_sensors.parquet", "shard=3/4"], 2),
     "hotels": (["table.path=data/delays/resort_hotel.parquet", "models=[lightgbm]", NATURAL], 5),
     "label_curves": (["streams=[doctor_visit]"], 8),

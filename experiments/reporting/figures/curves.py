@@ -12,6 +12,7 @@ from pape.experiments.reporting.analysis.study import Analysis
 from pape.experiments.reporting.figures import plotting
 from pape.experiments.reporting.figures.plotting import GREY, Drawing, style_of
 from pape.experiments.reporting.text import wording
+from pape.experiments.reporting.text.published import FIGURE_3_SIZES, FIGURE_3_STEP
 
 MOST_LINES = 6
 _USEFUL_WINDOWS = 4
@@ -24,8 +25,8 @@ def error_by_change(analysis: Analysis) -> Drawing | None:
     parts = analysis.scores.by_metric
     windows = {metric: breakdowns.windows_of_change(part) for metric, part in parts.items()}
     rule = (
-        f"Each point is a window of ± 1 SE that holds at least {FEWEST_IN_WINDOW} chunks, but for the last, "
-        "which holds all larger changes."
+        f"The windows are the paper's: ± 1 SE around each whole number, while they hold {FEWEST_IN_WINDOW} chunks. "
+        "The last point is not in the paper, and holds all larger changes."
     )
     if too_small := any(len(counts) <= _USEFUL_WINDOWS for _, counts in windows.values()):
         windows = {metric: breakdowns.doubling_windows_of_change(part) for metric, part in parts.items()}
@@ -71,7 +72,20 @@ def chunk_size(analysis: Analysis) -> Drawing | None:
     for axes in panels:
         axes.set_xscale("log")
         plotting.label_log_axis(axes.xaxis, gap=0.25)
-    return Drawing("Error against chunk size", figure, notes)
+    return Drawing("Error against chunk size", figure, [_against_figure_3(analysis), *notes])
+
+
+def _against_figure_3(analysis: Analysis) -> str:
+    step = analysis.run.manifest.get("protocol", {}).get("chunks", {}).get("step")
+    spacing = f"A chunk starts every {step:,} rows" if step else "Chunks do not overlap"
+    note = (
+        f"{spacing}, as in the paper."
+        if step == FIGURE_3_STEP
+        else f"{spacing}; in the paper, one starts every {FIGURE_3_STEP:,}."
+    )
+    if sorted(analysis.scores.cases["size"].unique()) != FIGURE_3_SIZES:
+        note += f" The paper's sizes are {wording.listed([f'{size:,}' for size in FIGURE_3_SIZES])}."
+    return f"{note} The paper shows AUROC alone, for LightGBM on employment in California."
 
 
 def by_strength(analysis: Analysis) -> Drawing | None:

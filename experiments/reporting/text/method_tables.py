@@ -102,7 +102,7 @@ def published_table(analysis: Analysis) -> TextTable:
     rows = []
     for method, errors in published.TABLE.items():
         cells = {metric: f"{nmae:.2f} / {nrmse:.2f}" for metric, (nmae, nrmse) in errors.items()}
-        rows.append([method, *(cells.get(metric, "") for metric in published.METRICS)])
+        rows.append([published.NAMES[method], *(cells.get(metric, "") for metric in published.METRICS)])
     scenarios = len(analysis.scores.cases.drop_duplicates(["dataset", "model"]))
     note = (
         f"Quoted from {published.SOURCE}. These figures rest on other scenarios: {published.SCENARIOS} of them, "

@@ -1,26 +1,56 @@
 """The paper, and its table as published. These numbers are quoted, not computed here."""
 
+from collections.abc import Mapping
+from typing import Any
+
 SOURCE = "Białek, Kivimäki, Kuberski and Perrakis, NeurIPS 2025"
 SCENARIOS = 959
+DATASETS = 201
+MODELS = 5
 CHUNKS = 36_675
 METRICS = ["accuracy", "roc_auc", "f1"]
 
+NAMES = {
+    "test_set": "Test set",
+    "reverse_testing": "Reverse testing",
+    "cot": "COT",
+    "atc": "ATC",
+    "doc": "DoC",
+    "cbpe": "CBPE",
+    "importance_weighting": "Importance weighting",
+    "pape": "PAPE",
+}
 # NMAE and NRMSE
 TABLE = {
-    "Test set": {"accuracy": (1.62, 2.88), "roc_auc": (1.45, 2.30), "f1": (2.53, 8.23)},
-    "Reverse testing": {"accuracy": (2.31, 5.41), "roc_auc": (1.85, 4.29), "f1": (2.06, 4.74)},
-    "COT": {"accuracy": (2.10, 4.31)},
-    "ATC": {"accuracy": (1.58, 2.79), "roc_auc": (1.90, 3.52), "f1": (2.97, 9.06)},
-    "DoC": {"accuracy": (1.13, 1.80), "roc_auc": (1.37, 2.75), "f1": (2.56, 8.52)},
-    "CBPE": {"accuracy": (1.08, 1.75), "roc_auc": (1.07, 1.68), "f1": (1.03, 2.12)},
-    "Importance weighting": {"accuracy": (1.04, 1.40), "roc_auc": (1.06, 1.56), "f1": (1.07, 1.74)},
-    "PAPE": {"accuracy": (0.97, 1.28), "roc_auc": (0.99, 1.45), "f1": (0.90, 1.34)},
+    "test_set": {"accuracy": (1.62, 2.88), "roc_auc": (1.45, 2.30), "f1": (2.53, 8.23)},
+    "reverse_testing": {"accuracy": (2.31, 5.41), "roc_auc": (1.85, 4.29), "f1": (2.06, 4.74)},
+    "cot": {"accuracy": (2.10, 4.31)},
+    "atc": {"accuracy": (1.58, 2.79), "roc_auc": (1.90, 3.52), "f1": (2.97, 9.06)},
+    "doc": {"accuracy": (1.13, 1.80), "roc_auc": (1.37, 2.75), "f1": (2.56, 8.52)},
+    "cbpe": {"accuracy": (1.08, 1.75), "roc_auc": (1.07, 1.68), "f1": (1.03, 2.12)},
+    "importance_weighting": {"accuracy": (1.04, 1.40), "roc_auc": (1.06, 1.56), "f1": (1.07, 1.74)},
+    "pape": {"accuracy": (0.97, 1.28), "roc_auc": (0.99, 1.45), "f1": (0.90, 1.34)},
+}
+FIGURE_3_SIZES = [100, 200, 500, 1_000, 2_000, 5_000]
+FIGURE_3_STEP = 1_000
+_PROTOCOL: dict[str, Any] = {
+    "designs": ["years"],
+    "years": {"train": 2015, "reference": 2016, "production": [2017, 2018]},
+    "chunks": {"sizes": [2000], "step": None, "min_reference": 3, "se_samples": 500},
+    "shuffle_production": False,
+    "group_quarters": True,
+    "aggregation": "mean",
 }
 
 CITATION = (
     "The protocol and PAPE are from Białek, Kivimäki, Kuberski and Perrakis, “Estimating Model Performance "
     "Under Covariate Shift Without Labels”, NeurIPS 2025, arXiv 2401.08348."
 )
+
+
+def departures(config: Mapping[str, Any]) -> list[str]:
+    """The settings of a run that differ from the paper's protocol."""
+    return [key for key, value in _PROTOCOL.items() if config.get(key, value) != value]
 
 
 def bibtex(version: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pape.experiments.reporting.analysis.study import Analysis, Study
 from pape.experiments.reporting.text import method_tables, scenario_tables, study_tables, wording
+from pape.experiments.reporting.text.claims import claim_tables
 from pape.experiments.reporting.text.table import TextTable
 
 
@@ -15,10 +16,11 @@ class Sections:
     details: list[TextTable]
     datasets: list[TextTable]
     gaps: list[TextTable]
+    claims: list[TextTable]  # They end table.md, the terminal and the page's results.
 
     @property
     def results(self) -> list[TextTable]:
-        return [*self.main, *self.rankings, *self.details]
+        return [*self.main, *self.rankings, *self.details, *self.claims]
 
 
 def main_tables(study: Study) -> list[TextTable]:
@@ -61,7 +63,8 @@ def sections(study: Study) -> Sections:
         details += _of_problem(study, part, tables)
     datasets = [table for part in study.parts for table in scenario_tables.tables_of_each_dataset(part)]
     gaps = scenario_tables.tables_of_gaps(study.run)
-    return Sections(main, ranking_tables(study), _filled(details), datasets, _filled(gaps))
+    claims = claim_tables(study.parts[0]) if study.parts and study.run.manifest.get("published_table") else []
+    return Sections(main, ranking_tables(study), _filled(details), datasets, _filled(gaps), _filled(claims))
 
 
 def named_for(study: Study, part: Analysis, name: str, title: str) -> tuple[str, str]:

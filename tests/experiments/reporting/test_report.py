@@ -145,6 +145,38 @@ def test_published_numbers_stand_apart_and_only_when_asked_for():
     assert len(main_tables(Study(made_up_run()))) == 1
 
 
+def test_the_report_ends_with_a_verdict_on_each_claim_and_what_it_rests_on(tmp_path, few_figures):
+    def ending(noise, **manifest):
+        run = made_up_run(noise, chunks=60, published_table=True, **manifest)
+        return " ".join(write_report(run, tmp_path).partition("The paper's claims")[2].split())
+
+    text = ending({"test_set": 3, "cbpe": 2, "pape": 1, "doubly_robust": 0.1})
+    assert "PAPE is best on AUROC Holds, ahead of CBPE; only 2 of 6 others ran" in text
+    assert "2 scenarios, of 1 dataset and 2 models" in text
+    assert "a partial run" in text
+    text = ending({"doc": 0.3, "pape": 1}, config={"shuffle_production": True})
+    assert text.count("Fails: DoC is best +") == 3
+    assert "not the paper's: shuffle_production" in text
+    assert "Fails: DoC is best" in (tmp_path / "report.html").read_text("utf-8")
+    assert ending({"test_set": 3, "cbpe": 2}).count("Not tested") == 3
+
+
+def test_each_published_cell_gets_its_distance_from_ours():
+    study = Study(made_up_run(published_table=True))
+    distances, _ = sections(study).claims
+    ours = study.parts[0].summary.set_index(["method", "metric"]).loc["pape", "f1"]
+    assert distances.rows[-1][-1] == f"{ours['nmae'] / 0.90 - 1:+.0%} / {ours['nrmse'] / 1.34 - 1:+.0%}"
+
+
+@pytest.mark.parametrize(("step", "words"), [(1_000, "as in the paper"), (4_000, "one starts every 1,000")])
+def test_figure_3_says_how_its_chunks_differ_from_the_papers(step, words):
+    run = made_up_run(protocol={"chunks": {"step": step}})
+    run.chunks["size"] = np.where(run.chunks["chunk"] % 2, 100, 2_000)
+    note = PROBLEM_FIGURES["chunk_size"](analysis_of(run)).notes[0]
+    assert words in note
+    assert "The paper's sizes are 100, 200" in note
+
+
 def test_the_first_sentence_claims_what_the_tests_support_and_no_more(tmp_path, few_figures):
     run = made_up_run({"test_set": 6, "cbpe": 1.3, "pape": 1.25, "mine": 3}, chunks=24)
     text = " ".join(write_report(run, tmp_path).split())

@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 
@@ -77,6 +79,11 @@ def test_a_dry_run_of_the_paper_is_one_screen_and_writes_nothing(folder, capsys,
     for words in ["200 of 200 files", "250 datasets, 1,250 scenarios", "CPU hours", "GB", "#SBATCH -p short"]:
         assert words in shown
     assert len(shown.splitlines()) < 30
+    total, *parts = (
+        float(hours) for hours in re.findall(r" (\d+\.\d)\b", shown.split("Time")[1].split("Memory")[0])
+    )
+    assert sum(parts) == pytest.approx(total, abs=0.05 * len(parts))
+    assert re.search("methods: .*reverse_testing .*models: ft_transformer ", shown, re.DOTALL)
     assert [path.name for path in folder.iterdir()] == ["rows.csv"]
     assert main([*paper, "dask.slurm.qeue=short"]) == 2
     assert "qeue" in capsys.readouterr().err
