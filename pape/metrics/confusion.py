@@ -42,7 +42,8 @@ class CellMetric(Metric):
         return np.broadcast_to(values, np.shape(sum(cells)))
 
     def of(self, rows: Rows, terms: Floats, weights: Floats) -> float:
-        value = float(self.formula(**Cells.tally(rows.predictions, terms[:, 0], weights)._asdict()))
+        with np.errstate(all="ignore"):
+            value = float(self.formula(**Cells.tally(rows.predictions, terms[:, 0], weights)._asdict()))
         return float(min(max(value, self.low), self.high)) if math.isfinite(value) else math.nan
 
     def gradient(self, rows: Rows, terms: Floats) -> Floats:

@@ -5,7 +5,7 @@ import pytest
 from samples import draw
 from scipy.special import expit, logit
 
-from pape import Tracker
+from pape import DriftPrior, Tracker
 from pape.learners.tilts import ClassTilt
 from pape.metrics.rows import Rows
 from pape.tracking.audits import select_by_variance_reduction
@@ -47,7 +47,8 @@ def test_moving_features_make_drift_likelier(fitted):
     assert drifting_weight(moving, 0) > drifting_weight(calm, 0) + 0.15
 
 
-def test_a_chunk_with_labels_makes_drift_likelier(fitted):
+def test_a_chunk_with_labels_makes_drift_likelier():
+    fitted = Tracker(["accuracy"], drift=DriftPrior(labelled_switching_rate=0.02)).fit(*draw(5000))
     without, with_one = fitted.fresh(), fitted.fresh()
     follow(without, range(1, 6), budget=0)
     follow(with_one, range(1, 6), budget=1)
