@@ -25,9 +25,8 @@ def seconds(call: Callable[..., Any], *arguments: Any) -> float:
 def per_chunk(estimate: Callable[..., Any], chunks: list[Rows]) -> float:
     estimate(chunks[0].X, chunks[0].scores)
     passes = []
-    while (
-        sum(passes) < LEAST_SECONDS
-    ):  # A quick method gets several, or one busy moment would decide its figure.
+    # A quick method gets several, or one busy moment would decide its figure.
+    while sum(passes) < LEAST_SECONDS:
         passes.append(sum(seconds(estimate, chunk.X, chunk.scores) for chunk in chunks))
     return float(np.mean(passes)) / len(chunks)
 

@@ -59,9 +59,8 @@ def main() -> None:
     y = rows["label"].to_numpy(int)
     train = (rows["partition"] == "train").to_numpy()
 
-    FTTransformerClassifier(is_code, max_epochs=1).fit(
-        X[:700], y[:700]
-    )  # PyTorch loads more at its first step.
+    # PyTorch loads more at its first step.
+    FTTransformerClassifier(is_code, max_epochs=1).fit(X[:700], y[:700])
     started = time.process_time()
     ours = FTTransformerClassifier(is_code, options.seed).fit(X[train], y[train])
     halfway = time.process_time()

@@ -4,7 +4,7 @@
 
 `DATA_DIR` holds the 2018 census files of nine states. Each task's people are resampled to three sizes, with their ages
 moved by up to two years so that few rows repeat. The costs are means over the five tasks. The FT-Transformer is trained
-on employment alone, whose 16 features are the tasks' mean. It takes about 20 minutes.
+on employment alone, whose 16 features are the tasks' mean. It takes about 25 minutes.
 """
 
 import argparse

@@ -23,10 +23,11 @@ def measured() -> dict[str, Any]:
 
 
 def _seconds(piece: dict[str, list[float]], rows: float, n_chunks: int = 0) -> float:
-    """Linear between the measured sizes, and in proportion beyond the largest."""
+    """Linear between the measured sizes. Beyond them, it follows the power law through the last two."""
     sizes = piece["reference_rows"]
     seconds = np.array(piece["once"]) + n_chunks * np.array(piece["each_chunk"])
-    return float(np.interp(rows, sizes, seconds) * max(1, rows / sizes[-1]))
+    power = np.log(seconds[-1] / seconds[-2]) / np.log(sizes[-1] / sizes[-2]) if seconds.all() else 0
+    return float(np.interp(rows, sizes, seconds) * max(1, rows / sizes[-1]) ** power)
 
 
 def of_stage(stage: str, size: Size, n_chunks: int = 0) -> float:

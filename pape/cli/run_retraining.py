@@ -36,10 +36,8 @@ def compare(arguments: Namespace) -> int:
 def thresholds(arguments: Namespace) -> int:
     sources = [arguments.reference, *arguments.production, *(arguments.labels or [])]
     check_outputs(arguments.output, (*TABLE_SUFFIXES, *PLOT_SUFFIXES), sources)
-    metrics, arguments.metrics = (
-        arguments.metrics,
-        None,
-    )  # A saved monitor may be asked for others than its own.
+    # A saved monitor may be asked for others than its own.
+    metrics = vars(arguments).pop("metrics")
     monitor = fitted_monitor(arguments)
     curve = monitor.by_threshold(
         arguments.production, metrics, labels=arguments.labels, as_of=arguments.as_of

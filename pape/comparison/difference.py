@@ -46,10 +46,8 @@ class Linearized:
             return self.value, self.value
         if self._problem.classes:
             outcomes = self._guess.outcomes
-        elif set(getattr(self._metric, "columns", ())) <= {
-            ERROR,
-            ABSOLUTE,
-        }:  # It is constant beyond either one.
+        elif set(getattr(self._metric, "columns", ())) <= {ERROR, ABSOLUTE}:
+            # The difference is constant beyond either prediction.
             outcomes = np.column_stack([pair.old.scores, pair.new.scores])
         elif self._metric.name in _NORMS:  # By the triangle inequality.
             gap = self._problem.realized([self._metric], pair.new, pair.old.scores)[self._metric.name]

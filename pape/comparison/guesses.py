@@ -13,10 +13,8 @@ from pape.problems.problem import Problem
 
 # All were set by hand.
 _LEAST_PROBABILITY = 1e-3
-_PRIOR_SD, _DRIFT_SD = (
-    0.5,
-    0.3,
-)  # of the pool's coefficients: around the geometric mean, and around the reference's
+_PRIOR_SD = 0.5  # of the pool's coefficients, around the geometric mean
+_DRIFT_SD = 0.3  # of the same, around the reference's
 _UNIFORM_SHARE = 0.05  # is mixed in where spreads are worked out, since both models may be too sure
 _QUANTILES = (np.arange(16) + 0.5) / 16
 _FEWEST_RESIDUALS = 8

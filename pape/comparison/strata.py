@@ -8,10 +8,10 @@ from pape.base.arrays import Bools, Floats, Ints
 from pape.metrics.rows import Rows, every_class
 
 # Set by hand: the bins of each kind of row, and how far a stratum's mean may stray from its kind's.
-_CLASS_BINS, _VALUE_BINS, _STRATUM_SD = 3, 5, 0.3
-_PRIOR_LABELS = (
-    4  # A stratum's variance starts as the guess's, held with the weight of so many labels. Set by hand.
-)
+_CLASS_BINS, _VALUE_BINS = 3, 5
+_STRATUM_SD = 0.3
+# A stratum's variance starts as the guess's, held with the weight of so many labels. Set by hand.
+_PRIOR_LABELS = 4
 
 
 class Strata:

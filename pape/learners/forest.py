@@ -11,12 +11,8 @@ from pape.learners.compiling import compiled
 
 _BLOCK = 2048  # rows whose answers stay in the cache
 _MAX_LEAVES = 256  # A leaf's number is one byte.
-_CATEGORICAL, _MISSING_GOES_LEFT, _ZERO_IS_MISSING, _KNOWS_MISSING = (
-    1,
-    2,
-    4,
-    8,
-)  # bits of LightGBM's decision_type
+# Bits of LightGBM's decision_type.
+_CATEGORICAL, _MISSING_GOES_LEFT, _ZERO_IS_MISSING, _KNOWS_MISSING = (1, 2, 4, 8)
 
 
 class Questions(NamedTuple):

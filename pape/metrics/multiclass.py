@@ -62,9 +62,8 @@ class Averaged(Metric):
         )
         shares = weights @ terms
         if self.over != "rows":
-            weightless = np.full(
-                len(rows), 1.0 * (self.over == "seen")
-            )  # A row that weighs nothing is still seen.
+            # A row that weighs nothing is still seen.
+            weightless = np.full(len(rows), 1.0 * (self.over == "seen"))
             copies = np.divide(weights, rows.weights, out=weightless, where=rows.weights > 0)
             rare = copies @ terms < 40 * copies.max()
             shares = np.ones(len(values))

@@ -29,10 +29,8 @@ NEWEST_LABELS = 10
 """The clock is read from this many of the latest label times, so that a few stray ones can be passed over."""
 # All set by hand.
 _MOST_OF_AN_AUDIT = 0.9  # A few chosen rows may never get a label.
-_LONG_PAUSE, _SHORTEST_STRAY_GAP = (
-    3,
-    28 * DAY,
-)  # The first is in the reference's longest pauses between labels.
+_LONG_PAUSE = 3  # times the reference's longest pause between labels
+_SHORTEST_STRAY_GAP = 28 * DAY
 _MAX_ABSENT_LABELS = 15
 
 _STALLED = NoticeKind(

@@ -24,10 +24,8 @@ from pape.uncertainty.forecast import Forecast
 
 _ROUNDING = 1e-9
 _MOST_OF_A_CLASS = 0.9  # Set by hand: a lender may overrule its model now and then.
-_MAX_EXCESS_SDS, _MAX_EXCESS_LABELS = (
-    4,
-    2,
-)  # by which a class's labels so far may pass its forecast. Set by hand.
+# How far a class's labels so far may pass its forecast. Set by hand.
+_MAX_EXCESS_SDS, _MAX_EXCESS_LABELS = (4, 2)
 
 CONTRADICTED = "labels_contradict_estimate"
 _PARTLY_LABELLED = NoticeKind(

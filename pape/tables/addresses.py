@@ -74,9 +74,8 @@ class Address:
         # SQLAlchemy would take what follows an @ in the options for the host.
         url = f"{scheme}://{f'{login}@' if login else ''}{location}{options.replace('@', '%40')}"
         database = f"{scheme}://{f'{user}@' if user else ''}{location}"
-        if (
-            re.match(r"[^/]*:", location) and "@" in options and not user
-        ):  # What parsed as a port may start a password.
+        # What parsed as a port may start a password.
+        if re.match(r"[^/]*:", location) and "@" in options and not user:
             return cls(url, target, tuple(re.split(r"\W", rest)), f"{scheme}://***", f"{scheme}://***")
         # An unescaped & or # in an option's password makes the rest of it look like options, or like the target.
         option = _SECRET_OPTION.search(options)

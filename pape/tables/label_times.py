@@ -30,9 +30,8 @@ DAY = 86_400_000_000
 """In microseconds."""
 _CLOCK_CHANGE = pd.Timedelta(hours=1)
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
-_PLACEHOLDER_LEAD = pd.Timedelta(
-    days=366
-)  # A label time this far in the future stands for "not yet". Set by hand.
+# A label time this far in the future stands for "not yet". Set by hand.
+_PLACEHOLDER_LEAD = pd.Timedelta(days=366)
 
 
 def days(instants: Any) -> Floats:

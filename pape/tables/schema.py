@@ -112,10 +112,8 @@ class Schema(Generic[P]):
     def from_json(cls, stored: Mapping[str, Any], problem: P) -> Self:
         roles = Roles(**stored["roles"] | {"scores": tuple(stored["roles"]["scores"])})
         names = {level(key): name for key, name in stored["segment_names"].items()}
-        given: dict[str, Any] = {
-            "skips_features": not roles.features,
-            **stored,
-        }  # Before version 3, none meant that.
+        # Before version 3, a reference had no features only if its method skipped them.
+        given: dict[str, Any] = {"skips_features": not roles.features, **stored}
         given |= {"roles": roles, "problem": problem, "segment_names": names}
         return cls(**given)
 

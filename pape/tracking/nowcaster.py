@@ -23,9 +23,8 @@ _AR_COEFFICIENT, _SWITCHING_RATE = 0.93, 0.05
 # log-hazards. Set by hand.
 _TILT_SD, _LOG_HAZARD_SD = 0.3, 0.05
 _BATCH_ROWS, _MIN_BATCHES = 100, 40  # for the dispersion. Set on the same data.
-_MAX_LOG_HAZARD = (
-    1.2  # Delays are unexpected if a log-hazard is this far off, beyond two SEs. Set on the same data.
-)
+# Delays are unexpected if a log-hazard is this far off, beyond two SEs. Set on the same data.
+_MAX_LOG_HAZARD = 1.2
 # They are also if, of the labels that should be the latest hundredth, there are thrice as many and 5 more. By hand.
 _LATE_SHARE, _LATE_FACTOR, _LATE_MARGIN = 0.01, 3, 5
 _MAX_MISSING_LABELS = 15  # Reporting has stalled if this many were expected since the last one. Set by hand.

@@ -25,8 +25,8 @@ def error_by_change(analysis: Analysis) -> Drawing | None:
     parts = analysis.scores.by_metric
     windows = {metric: breakdowns.windows_of_change(part) for metric, part in parts.items()}
     rule = (
-        f"The windows are the paper's: ± 1 SE around each whole number, while they hold at least {FEWEST_IN_WINDOW} chunks. "
-        "The last point is not in the paper, and holds all larger changes."
+        f"The windows are the paper's: ± 1 SE around each whole number, while they hold at least "
+        f"{FEWEST_IN_WINDOW} chunks. The last point is not in the paper, and holds all larger changes."
     )
     if too_small := any(len(counts) <= _USEFUL_WINDOWS for _, counts in windows.values()):
         windows = {metric: breakdowns.doubling_windows_of_change(part) for metric, part in parts.items()}

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 from numbers import Integral
@@ -13,14 +13,11 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from pape.base.atomic import require_writable
-from pape.base.names import fold, quoted, suggestion
-from pape.base.notices import Notice
+from pape.base.names import fold, suggestion
 from pape.comparison.verdicts import Differences
 from pape.errors import InputError
 from pape.monitoring.arrivals import AS_OF_UNUSED
-from pape.monitoring.checks import MISSING_PERIODS, NEW_CLASSES, UNSCORED_ROWS
 from pape.monitoring.estimates import Estimates
-from pape.monitoring.history.alerts import pop_unnotified
 from pape.monitoring.history.audit import choose_rows, read_among
 from pape.monitoring.history.clock import move_clock
 from pape.monitoring.history.comparing import (
@@ -39,51 +36,29 @@ from pape.monitoring.history.models import (
     sha256,
     stored_columns,
 )
-from pape.monitoring.history.new_labels import NewLabels, match_waiting_labels
-from pape.monitoring.history.new_rows import NewRows, unused_in_reference
+from pape.monitoring.history.new_labels import match_waiting_labels
+from pape.monitoring.history.new_rows import unused_in_reference
 from pape.monitoring.history.periods import find_chunks, period_start
 from pape.monitoring.history.revision import (
     has_outdated_checkpoints,
-    mark_stale_by_time,
-    record_revisions,
     restart_if_outdated,
-    revise,
 )
 from pape.monitoring.history.store import DATABASE, MONITOR, Store, StoredChunk, StoredModel, transaction
-from pape.monitoring.history.timeline import Tabulated, own_table, timeline
+from pape.monitoring.history.timeline import own_table, timeline
+from pape.monitoring.history.updating import Update, revise_models, store_new, with_news
 from pape.monitoring.monitor import Monitor
 from pape.monitoring.output.export import write_outputs
 from pape.monitoring.reference import FittedReference
-from pape.monitoring.summary import Summary
 from pape.tables.addresses import local_path
 from pape.tables.ids import typed_ids
 from pape.tables.label_times import read_as_of, read_duration
 from pape.tables.labels import row_keys
-from pape.tables.sources import files_of
 from pape.tracking.chunks import PERIODS, Chunking
 
 if TYPE_CHECKING:
     from pape.monitoring.explanation import Explanation
 
 Paths = str | os.PathLike | Sequence[str | os.PathLike]
-
-
-@dataclass(frozen=True)
-class Update:
-    """What one update changed, and what it has to announce."""
-
-    rows: int
-    labels: int
-    """How many were new, or corrected."""
-    periods: list[str]
-    """Those whose estimates or statuses are new, or revised."""
-    new_alerts: list[Notice]
-    faults: list[Notice]
-    """Each alert and fault is announced by one update only."""
-    estimates: Estimates | None = field(default=None, repr=False, compare=False)
-    """As from `History.report`. None until there are rows."""
-    cannot_tell: bool = False
-    """Whether that is the verdict, or the status of any segment in the latest complete period."""
 
 
 class History:
@@ -211,41 +186,21 @@ class History:
                 raise InputError(AS_OF_UNUSED)
             if date_format:
                 store.set(date_format=date_format)
-            added, newest = self._add(store, models, rows, labels)
-            move_clock(
-                store,
-                self._reference.arrivals,
-                None if as_of is None else read_as_of(as_of, self._monitor.timezone),
-            )
-            # Kept until its alerts are told, so that a rerun after a kill judges their age as this update would.
-            newest = newest or (
-                store.setting("untold_rows_until") and pd.Timestamp(store.setting("untold_rows_until"))
-            )
-            store.set(untold_rows_until=newest and newest.isoformat())
+            update = store_new(store, models, self._chunking, rows, labels)
+            now = None if as_of is None else read_as_of(as_of, self._monitor.timezone)
+            move_clock(store, self._reference.arrivals, now)
             if self._digest is None:
                 models[0].store.results().keep_monitor_digest(sha256(self.path / MONITOR))
             if store.now() is None:
                 store.commit_so_far()
-                yield Update(*added, [], [], store.pop_unnotified_faults())
+                yield replace(update, faults=store.pop_unnotified_faults())
                 return
-            tables, periods = self._revise(store, models)
+            tables, periods = revise_models(store, models, self._chunking, self._name)
             store.commit_so_far()
-            estimates, chunks = tables[0][1] if len(models) == 1 else timeline(store, models, self._name)
-            new_alerts, announced = self._pop_alerts(store, models, tables, newest)
-            faults = store.pop_unnotified_faults()
-            health = estimates.summary.health(estimates)
-            present = [chunks[chunk.number] for chunk in store.latest_chunks() if newest]
-            unscored = [one for chunk in present for one in chunk.notices if one.code == UNSCORED_ROWS.code]
-            faults += unscored[:1]
-            store.set(untold_rows_until=None)
-            places = {
-                place
-                for place, (number, chunk) in enumerate(chunks.items())
-                if (chunk.model, number) in announced
-            }
-            estimates.summary = _with_news(estimates.summary, faults, places)
-            _write(models, estimates, output)
-            yield Update(*added, periods, new_alerts, faults, estimates, health.cannot_tell_now)
+            update = with_news(replace(update, periods=periods), store, models, tables, self._name)
+            assert update.estimates is not None
+            _write(models, update.estimates, output)
+            yield update
 
     def add_model(
         self, name: str, reference: Any, *, score: str | Sequence[str], **settings: Any
@@ -318,7 +273,7 @@ class History:
             ids = rows["id"].astype(str)
             needs_times = len(store.recurring_ids(row_keys(rows))) or store.setting("ids_recur")
             if any(model.store.results().stale_chunks() for model in models):
-                self._revise(store, models)
+                revise_models(store, models, self._chunking, self._name)
             table = pd.DataFrame({self._monitor.id: ids if store.setting("text_ids") else typed_ids(ids)})
         if needs_times:
             is_local = self._monitor.timezone or rows["time"].equals(rows["instant"])
@@ -382,7 +337,7 @@ class History:
             match_waiting_labels(store)
             store.set(labels_checksum=store.labels_checksum())
             move_clock(store, self._reference.arrivals, store.setting("given_as_of") and store.as_of())
-            self._revise(store, models)
+            revise_models(store, models, self._chunking, self._name)
         return sum(chunk.size for chunk in chunks)
 
     def revisions(self, *, model: str | None = None) -> pd.DataFrame:
@@ -430,7 +385,7 @@ class History:
             if is_outdated:
                 for model in models:
                     restart_if_outdated(model.store, model.reference)
-                self._revise(store, models)
+                revise_models(store, models, self._chunking, self._name)
             yield store, models
 
     def _find(self, store: Store, models: Models, periods: list[Any]) -> tuple[Model, list[StoredChunk]]:
@@ -454,60 +409,6 @@ class History:
         chunks = latest(chunks) if period is None else find_chunks(chunks, self._chunking, _listed(period))
         return StoredComparison(champion, challenger, chunks)
 
-    def _add(
-        self, store: Store, models: Models, rows: Any, labels: Any
-    ) -> tuple[tuple[int, int], pd.Timestamp | None]:
-        """The counts of new rows and labels, and the time of the newest of those rows."""
-        store.check_labels()
-        new_rows = NewRows(store, models, self._chunking)
-        new_labels = NewLabels(store, self._monitor)
-        new_classes = store.setting("new_classes") or []
-        found = new_rows.add(sources, new_classes) if (sources := _sources(rows)) else []
-        if new_rows.rows:
-            match_waiting_labels(store)
-        found += new_labels.add(_sources(labels), new_classes)
-        if new_labels.labels:
-            match_waiting_labels(store)
-        if new_classes and store.set(new_classes=new_classes):
-            found.append(NEW_CLASSES(classes=quoted(new_classes)))
-        store.add_faults(found)
-        if new_rows.rows or new_labels.labels:
-            store.set(labels_checksum=store.labels_checksum())
-        return (new_rows.rows, new_rows.labels + new_labels.labels), new_rows.newest
-
-    def _revise(self, store: Store, models: Models) -> tuple[list[tuple[Model, Tabulated]], list[str]]:
-        """The table of each model that has rows, and the periods that changed in any."""
-        mark_stale_by_time(store, self._chunking)
-        for model in models:
-            revise(model.store, model.reference)
-        tables = [(model, own_table(store, model, self._name)) for model in models if model.store.chunks()]
-        return tables, sorted(
-            {period for model, table in tables for period in record_revisions(model.store, *table)}
-        )
-
-    def _pop_alerts(
-        self, store: Store, models: Models, tables: list[tuple[Model, Tabulated]], newest: pd.Timestamp | None
-    ) -> tuple[list[Notice], set[tuple[str | None, int]]]:
-        """Of every model but those that were replaced; and each announced chunk's model and stored number."""
-        notices = []
-        announced = set()
-        now = store.latest_chunks()[0].period
-        for model, (estimates, chunks) in tables:
-            name = model.name if len(models) > 1 else None
-            health = estimates.summary.health(estimates)
-            own, places = pop_unnotified(model.store.results(), health, chunks, newest, name)
-            if not models.is_retired(model, now):
-                notices += own
-                announced |= {(name, number) for place, number in enumerate(chunks) if place in places}
-        return notices, announced
-
-
-def _with_news(summary: Summary, faults: list[Notice], announced: set[int]) -> Summary:
-    """An update's own faults replace the standing ones of their kind, but for gaps, which the table shows whole."""
-    new = [fault for fault in faults if fault.code != MISSING_PERIODS.code]
-    standing = [fault for fault in summary.faults if fault.code not in {one.code for one in new}]
-    return replace(summary, faults=[*new, *standing], new_alerts=frozenset(announced))
-
 
 def _revisions(models: list[Model]) -> pd.DataFrame:
     if len(models) == 1:
@@ -524,17 +425,6 @@ def _write(models: list[Model], estimates: Estimates, output: Paths) -> None:
         first = revisions[~revisions["filling"]].drop_duplicates(keys).set_index(keys)
         first = estimates.join(first[["estimate", "lower", "upper"]].add_prefix("first_"), on=keys)
         write_outputs(estimates, paths, estimates.summary, with_revisions=first)
-
-
-def _sources(given: Any) -> list[Any]:
-    """An empty folder is a quiet day, not a mistake."""
-    sources = [] if given is None else given if isinstance(given, list | tuple) else [given]
-    return [source for source in sources if not _is_empty_folder(source)]
-
-
-def _is_empty_folder(source: Any) -> bool:
-    is_folder = isinstance(source, str | os.PathLike) and os.path.isdir(source)  # noqa: PTH112 - a query may be long
-    return is_folder and not files_of(source)
 
 
 def _listed(items: Any) -> list[Any]:
