@@ -23,6 +23,9 @@ from pape.problems import inputs
 from pape.uncertainty.confidence_sequence import normal_mixture_radius
 
 _FEWEST_LABELS = 8  # With fewer on rows that matter, only the range that they allow is given. Set by hand.
+# The variance is estimated from the labels that the guess was fitted to, and so falls short. Set by simulation, on
+# overconfident models, so that under 5% of series of looks ever miss.
+_VARIANCE_MARGIN = 1.3
 _PRIOR_LABELS = 12  # makes the intervals narrowest, for their variance, at about 100 chosen labels
 
 
@@ -173,7 +176,7 @@ class Comparison:
             _, variance = self._strata.rest(now.residuals, now.spreads, labelled, dispersions)
             if variance and np.count_nonzero(now.spreads[labelled]) < _FEWEST_LABELS:
                 return math.inf
-            return normal_mixture_radius(variance, prior_variance, self._confidence)
+            return normal_mixture_radius(_VARIANCE_MARGIN * variance, prior_variance, self._confidence)
 
         def decides(count: int) -> bool:
             return radius(known | np.isin(np.arange(len(known)), order[:count])) < abs(value)

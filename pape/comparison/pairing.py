@@ -97,8 +97,25 @@ def _without_common_parts(columns: list[str]) -> list[str]:
 
 def with_negative_class(problem: Problem, y: Any) -> Problem:
     """Where only the positive class was named, the first other label names the negative one."""
-    if not isinstance(problem, Binary) or problem.classes[0] != _UNNAMED:
+    if not isinstance(problem, Binary):
         return problem
-    words = (word.casefold() for word in inputs.factorize_labels(y, "y")[1])
+    words = [word.casefold() for word in inputs.factorize_labels(y, "y")[1]]
+    if problem.classes == ("0", "1") and words:
+        return _as_spelled(problem, words)
+    if problem.classes[0] != _UNNAMED:
+        return problem
     negative = next((word for word in words if word != problem.classes[1]), _UNNAMED)
     return replace(problem, classes=(negative, problem.classes[1]))
+
+
+def _as_spelled(problem: Binary, words: list[str]) -> Binary:
+    """Without `positive_label`, labels may be 0 and 1, or -1 and 1, or words for those."""
+    spelled = replace(problem, classes=("-1", "1")) if "-1" in words and "0" not in words else problem
+    try:
+        spelled.read_labels(words)
+    except InputError:
+        raise InputError(
+            f"The labels hold {quoted(words)}. Name the class that the scores are the probability of, with "
+            "positive_label= or --positive-label."
+        ) from None
+    return spelled

@@ -152,6 +152,15 @@ def test_classes_are_matched_by_the_columns_names_and_labels_by_their_own():
     pd.testing.assert_frame_equal(named.to_frame(), audited(Comparison(old, new), y, 50).to_frame())
 
 
+def test_binary_labels_may_be_spelled_as_elsewhere():
+    old, new, y = two_models("binary", 300)
+    plain = audited(Comparison(old, new), y, 50).to_frame()
+    for labels in (2 * y - 1, y == 1, np.where(y, "Yes", "No")):
+        pd.testing.assert_frame_equal(audited(Comparison(old, new), labels, 50).to_frame(), plain)
+    with pytest.raises(InputError, match="positive_label"):
+        audited(Comparison(old, new), np.where(y, "fraud", "fine"), 50)
+
+
 def test_each_model_may_have_its_own_threshold():
     old, _, y = two_models("binary", 300)
     assert Comparison(old, old, ["recall"]).estimate()["recall"].verdict == "same"
