@@ -442,7 +442,8 @@ def headline() -> Table:
     for title, name, labels, method, where in HEADLINES:
         ours = found(name, method, labels, **where)
         rows = study(name).by_policy.query("problem == @ours.problem and group == @ours.group")
-        is_baseline = ~rows["method"].map(load(name).origin).isin(["ours", "variant", "oracle"])
+        origins = rows["method"].replace("cbpe_or_dle", "cbpe").map(load(name).origin)
+        is_baseline = ~origins.isin(["ours", "variant", "oracle"])
         rows = rows[is_baseline & rows["labels"].isin([labels, "none"]) & (rows["cases"] == ours.cases)]
         best = rows.loc[rows["nmae"].idxmin()]
         baseline = NAMES.get(best.method) or load(name).label(best.method)
