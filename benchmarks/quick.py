@@ -1,6 +1,6 @@
 """What `experiment=quick` costs on one worker, on two, and from the cache.
 
-python benchmarks/quick.py            # about 8 minutes
+python benchmarks/quick.py            # about 10 minutes
 python benchmarks/quick.py --plain    # also the plain loop over the published recipe, which takes 15 more
 """
 
@@ -10,6 +10,8 @@ import tempfile
 from pathlib import Path
 
 from measuring import BENCH, Cost, measure
+
+REPEATS = 3
 
 
 def run(label: str, folder: Path, cache: str, *overrides: str) -> Cost:
@@ -24,10 +26,13 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        run("Numba's compilation, in a small run", folder, "a", "models=[xgboost]", "chunks.step=70000")
-        one = run("One worker", folder, "b", "n_jobs=1")
-        two = run("Two workers", folder, "c", "n_jobs=2")
-        cached = run("The same again, from the cache", folder, "c", "n_jobs=2")
+        run("Numba's compilation, in a small run", folder, "small", "models=[xgboost]", "chunks.step=70000")
+        turns = [  # They take turns, so that both meet the same load, and the fastest of each counts.
+            [run(f"n_jobs={count}", folder, f"{count}_{turn}", f"n_jobs={count}") for count in (1, 2)]
+            for turn in range(REPEATS)
+        ]
+        cached = run("The same again, from the cache", folder, "2_0", "n_jobs=2")
+    one, two = map(min, zip(*turns, strict=True))
     print(
         f"Two workers are {one.wall / two.wall:.2f} times as fast as one, and the cache {two.wall / cached.wall:.0f}."
     )
