@@ -81,7 +81,7 @@ SWITCHES = {
     "tilt: predicted class": Switch(tilts, "_PREDICTED_SCALE", 0),
     "tilt: row weights": Switch(tilts, "_WEIGHT_EXPONENT", 0),
     "labels: cap on outliers": Switch(tilts, "_CAP_PER_ROOT_ROW", 1e9),
-    "labels: Newton steps": Switch(tilts, "_NEWTON_STEPS", 0),
+    "labels: Newton steps": Switch(tilts, "posterior_mode", lambda at, start: (start, None)),
 }
 LABEL_FREE = ("correction", "raking", "interval", "support", "scores", "cannot_tell", "tilt")
 METRICS = {
@@ -221,7 +221,7 @@ def stream_scenarios() -> Iterator[Scenario]:
         reference = rows.take(dataset.rows_of(REFERENCE))
         yield Scenario(key, DoublyRobust(**settings), reference, chunks)
         if in_time_order:
-            yield from _tracked(key, settings, reference, [("streams", chunk) for chunk in consecutive[:12]])
+            yield from _tracked(key, settings, reference, [("streams", chunk) for chunk in consecutive])
         else:
             resampled = _of("score alone", chunks[6:])
             yield Scenario(key, ScoreOnly(**settings), reference, resampled, ("correction", "raking"))
