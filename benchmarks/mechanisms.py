@@ -1,7 +1,7 @@
 """Switch off each tuned mechanism of the label-free estimators in turn, and print what changes.
 
 It uses tuning data only: synthetic rows, and the six tuned streams with a LightGBM model, in time order, shuffled,
-and resampled by their features. It needs `pip install ".[streams]"`, and about seven CPU minutes.
+and resampled by their features. It needs `pip install ".[streams]"`, and about five CPU minutes.
 """
 
 import argparse
