@@ -1,4 +1,4 @@
-"""A dry run's projection against the run's own CPU time, with one worker and an empty cache.
+"""A dry run's projection against the run's own time, with an empty cache.
 
 python benchmarks/dry_run_error.py KEY=VALUE ...
 """
@@ -9,11 +9,13 @@ import tempfile
 from measuring import BENCH, measure
 
 from pape.experiments import config
-from pape.experiments.sweep.dry_run import projected_seconds
+from pape.experiments.sweep.dry_run import Budget, Machine
 from pape.experiments.sweep.plan import Plan
 
 with tempfile.TemporaryDirectory() as folder:
-    overrides = [*sys.argv[1:], f"cache_dir={folder}", f"output_dir={folder}/out", "n_jobs=1"]
-    projected = projected_seconds(Plan(config.load(overrides))).sum()
-    measured = measure(*BENCH, *overrides).cpu
-print(f"Projected {projected:,.0f} CPU s, measured {measured:,.0f}: a ratio of {projected / measured:.2f}")
+    overrides = [*sys.argv[1:], f"cache_dir={folder}", f"output_dir={folder}/out"]
+    plan = Plan(config.load(overrides))
+    budget = Budget(plan, Machine.of(plan))
+    cost = measure(*BENCH, *overrides)
+print(f"{budget.machine}. Measured: {cost}")
+print(f"Projected {budget.elapsed:,.0f} s elapsed: a ratio of {budget.elapsed / cost.wall:.2f}")

@@ -25,7 +25,7 @@ from pape.experiments.datasets.dataset import PRODUCTION, REFERENCE
 from pape.experiments.datasets.streams import TUNED_ON, Stream
 from pape.experiments.datasets.world import MulticlassWorld, RegressionWorld, World
 from pape.experiments.models.catalog import MODEL_KINDS
-from pape.experiments.stages.scores import ModelSpec
+from pape.experiments.stages.training import ModelSpec
 from pape.learners import tilts
 from pape.shift import diagnostics, raking, relevance, score_check, support
 from pape.uncertainty import error_model, extrapolation, forecast

@@ -41,7 +41,7 @@ output_dir: results/${name}
 dry_run: false              # say what it would download and cost
 download_only: false
 shard: null                 # such as 3/50: run the third of fifty shares, for a job array
-refresh: []                 # methods to compute again, though cached
+refresh: []                 # methods or models to compute again, though cached
 timeout: null               # seconds that one call of a method may take
 n_jobs: -1                  # workers; -1 for one a core
 backend: local              # local or dask

@@ -25,6 +25,10 @@ class Entry:
 
     path: Path
 
+    @property
+    def key(self) -> str:
+        return self.path.stem
+
     def exists(self) -> bool:
         return self.path.exists()
 

@@ -461,7 +461,10 @@ def claims() -> Table:
 def sweep_hours() -> Table:
     with TemporaryDirectory() as empty:
         plan = Plan(config.load(["experiment=paper", f"cache_dir={empty}", f"data_dir={empty}"]))
-        hours = dry_run.projected_seconds(plan).droplevel("kind").sort_values(ascending=False) / 3600
+        hours = (
+            dry_run.Budget(plan, dry_run.Machine(16, [])).by_name().droplevel(0).sort_values(ascending=False)
+            / 3600
+        )
     yield ["Work", "CPU hours"]
     yield from (
         [name if " " in name else f"`{name}`", f"{own:.1f}"] for name, own in hours[hours >= 0.2].items()

@@ -1,28 +1,37 @@
 """Where a sweep's jobs run."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from joblib import cpu_count
 
 from pape.errors import InputError, MissingDependencyError
-from pape.experiments.backends.isolation import JobFailure
+from pape.experiments.backends.isolation import Worker
 from pape.experiments.backends.local import InProcessBackend, ProcessBackend
 from pape.experiments.settings import require_among
 
-T = TypeVar("T")
-
 
 class Backend(Protocol):
-    workers: int
+    """Workers that take one job at a time. Which job comes next is the scheduler's business."""
 
-    def run(self, jobs: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T | JobFailure]]:
-        """Start the picklable jobs in order, and yield each one's index and result as it finishes."""
+    workers: int
+    tries: int
+    """Of a job whose worker dies."""
+
+    def usable(self) -> list[Worker]:
+        """Those that can work now, whether busy or not. If there is none, it waits a while for one."""
+
+    def gpus(self) -> Mapping[Worker, str]:
+        """One worker for each GPU, and that GPU's name there, such as cuda:0."""
+
+    def submit(self, worker: Worker, job: Callable[[], Any]) -> Future[Any]:
+        """The future gives the job's result or a `JobFailure`. It raises only `LostJobError`."""
 
 
 @contextmanager
@@ -34,7 +43,7 @@ def open_backend(
     One local worker is this process itself, unless the jobs must be `isolated` from it.
     """
     check_backend(name, n_jobs, dask)
-    workers = _worker_count(n_jobs)
+    workers = worker_count(n_jobs)
     with importable(Path.cwd()), ExitStack() as stack:
         if name == "dask":
             yield stack.enter_context(load_cluster().open_dask(workers, dask))
@@ -50,7 +59,7 @@ def check_backend(name: str, n_jobs: int, dask: Mapping[str, Any]) -> None:
         raise InputError("dask.address and dask.slurm need backend=dask.")
     if dask.get("address") and dask.get("slurm"):
         raise InputError("Set dask.address or dask.slurm, not both.")
-    _worker_count(n_jobs)
+    worker_count(n_jobs)
 
 
 def load_cluster() -> ModuleType:
@@ -62,7 +71,7 @@ def load_cluster() -> ModuleType:
         ) from error
 
 
-def _worker_count(n_jobs: int) -> int:
+def worker_count(n_jobs: int) -> int:
     if not isinstance(n_jobs, int) or n_jobs == 0:
         raise InputError(f"n_jobs must be a number of workers, or -1 for one a core, not {n_jobs!r}.")
     return n_jobs if n_jobs > 0 else max(cpu_count() + 1 + n_jobs, 1)

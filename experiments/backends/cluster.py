@@ -1,121 +1,121 @@
 """Jobs on Dask distributed: a cluster of our own, a running scheduler, or SLURM."""
 
+import asyncio
 import logging
+import math
+import operator
 import pickle
-import threading
+import re
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, InvalidStateError
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from inspect import signature
-from typing import Any, TypeVar
+from typing import Any
 
+import distributed
 from dask_jobqueue.core import Job, JobQueueCluster
 from dask_jobqueue.slurm import SLURMCluster, SLURMJob
-from distributed import Client, Future, LocalCluster, Status
+from distributed import Client, LocalCluster, Status
 
 from pape.errors import InputError
-from pape.experiments.backends.isolation import JobFailure, RunContext, attempt, run_in_worker, unpack_result
-
-T = TypeVar("T")
+from pape.experiments.backends.gpus import visible_gpus
+from pape.experiments.backends.isolation import (
+    JobFailure,
+    LostJobError,
+    RunContext,
+    Worker,
+    attempt,
+    finished,
+    run_in_worker,
+    unpack_result,
+)
 
 CONNECT_SECONDS = 30.0
 NO_WORKER_SECONDS = 600.0
-# The first death may be the node's fault; a second is taken to be the job's.
-_DEATHS_PER_JOB = 2
+_SLURM_EXAMPLE = """'dask.slurm={cores:16,memory:48GB,walltime:"04:00:00"}'"""
 
 logger = logging.getLogger(__name__)
 
 
 class DaskBackend:
-    """Gives each worker process one job at a time.
+    """Each job is tied to one worker. Left to itself, Dask queues several on a worker, and blames all when it dies."""
 
-    Left to itself, Dask queues several on a worker and blames them all when it dies.
-    """
+    tries = 2  # The first death may be the node's fault; a second is taken to be the job's.
 
     def __init__(self, client: Client, workers: int) -> None:
         self.workers = workers
         self._client = client
         self._context = RunContext()
-        self._job_finished = threading.Event()
+        self._running: dict[Worker, tuple[distributed.Future, Future[Any]]] = {}
+        self._statuses: dict[Worker, str] = {}
+        self._last_usable = time.monotonic()
+        self._visible: dict[Worker, dict[str, str]] = {}
 
-    def run(self, jobs: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T | JobFailure]]:
-        waiting = deque(range(len(jobs)))
-        running: dict[str, tuple[int, Future]] = {}
-        deaths: Counter[int] = Counter()
-        try:
-            while waiting or running:
-                self._job_finished.clear()
-                alive, usable = self._workers()
-                for address, (index, future) in list(running.items()):
-                    if address in alive and (outcome := _outcome(future)):
-                        del running[address]
-                        yield index, outcome[0]
-                    elif address in alive - usable and self._has_not_started(future, address):
-                        del running[address]  # The worker paused before it could start the job.
-                        future.cancel()
-                        waiting.appendleft(index)
-                    elif address not in alive:
-                        del running[address]
-                        future.cancel()
-                        deaths[index] += 1
-                        if deaths[index] < _DEATHS_PER_JOB:
-                            waiting.appendleft(index)
-                        else:
-                            yield index, JobFailure.from_dead_worker(f"The last worker was {address}.")
-                while waiting and (idle := usable - running.keys()):
-                    index = waiting.popleft()
-                    address = min(idle)
-                    pickled = attempt(partial(pickle.dumps, jobs[index]))
-                    if isinstance(pickled, JobFailure):
-                        yield index, pickled
-                    else:
-                        running[address] = index, self._submit(pickled, address)
-                if running:
-                    self._job_finished.wait(timeout=1)
-                elif waiting and not self._await_worker():
-                    message = f"NoWorkers: none was alive and had memory to spare for {NO_WORKER_SECONDS:g} s"
-                    yield from ((index, JobFailure(message, "")) for index in waiting)
-                    return
-        finally:
-            for _, future in running.values():
-                future.cancel()
+    def usable(self) -> list[Worker]:
+        while not (usable := self._look()) and not self._running:
+            if time.monotonic() - self._last_usable > NO_WORKER_SECONDS:
+                return []
+            time.sleep(0.2)
+        self._last_usable = time.monotonic()
+        return usable
 
-    def _submit(self, pickled_job: bytes, address: str) -> Future:
-        future = self._client.submit(run_in_worker, pickled_job, self._context, workers=[address], pure=False)
-        future.add_done_callback(lambda _: self._job_finished.set())
+    def gpus(self) -> dict[Worker, str]:
+        """The first worker that sees a GPU gets it."""
+        if new := [
+            str(address) for address in self._statuses or self.usable() if address not in self._visible
+        ]:
+            self._visible |= self._client.run(_visible_gpus, workers=new, on_error="ignore")
+        owners: dict[str, tuple[Worker, str]] = {}
+        for address in (address for address in self._visible if address in self._statuses):
+            if free := [uuid for uuid in self._visible[address] if uuid not in owners]:
+                owners[free[0]] = address, self._visible[address][free[0]]
+        return dict(owners.values())
+
+    def submit(self, worker: Worker, job: Callable[[], Any]) -> Future[Any]:
+        pickled = attempt(partial(pickle.dumps, job))
+        if isinstance(pickled, JobFailure):
+            return finished(pickled)
+        task = self._client.submit(run_in_worker, pickled, self._context, workers=[worker], pure=False)
+        future: Future[Any] = Future()
+
+        def relay(_: distributed.Future) -> None:
+            # If the worker has died, or dies with the result, `_look` says so.
+            with suppress(TimeoutError, distributed.CancelledError, InvalidStateError):
+                future.set_result(_outcome(task))
+
+        task.add_done_callback(relay)
+        self._running[worker] = task, future
         return future
 
-    def _workers(self) -> tuple[set[str], set[str]]:
-        """Those that are alive, and those of them that take work. One that is short of memory pauses."""
+    def _look(self) -> list[Worker]:
+        """Give back the jobs of workers that have died or paused, and list the others."""
         if self._client.status != "running":
             raise InputError("Lost the Dask scheduler. Finished work is cached: run again to resume.")
         workers = self._client.sync(self._client.scheduler.identity)["workers"]
-        return set(workers), {address for address, worker in workers.items() if worker["status"] == "running"}
+        self._statuses = {address: worker["status"] for address, worker in sorted(workers.items())}
+        for address, (task, future) in list(self._running.items()):
+            is_dead = address not in workers
+            if is_dead or (self._statuses[address] != "running" and self._has_not_started(task, address)):
+                with suppress(InvalidStateError):  # It had finished.
+                    future.set_exception(LostJobError(f"The last worker was {address}.", is_dead))
+                task.cancel()
+            if future.done():
+                del self._running[address]
+        return [address for address, status in self._statuses.items() if status == "running"]
 
-    def _has_not_started(self, future: Future, address: str) -> bool:
-        return not future.done() and not self._client.call_stack(keys=[future.key]).get(address)
-
-    def _await_worker(self) -> bool:
-        deadline = time.monotonic() + NO_WORKER_SECONDS
-        while not self._workers()[1]:
-            if time.monotonic() > deadline:
-                return False
-            time.sleep(0.2)
-        return True
+    def _has_not_started(self, task: distributed.Future, address: Worker) -> bool:
+        return not task.done() and not self._client.call_stack(keys=[task.key]).get(address)
 
 
-def _outcome(future: Future) -> tuple[Any] | None:
-    """The job's result, boxed because it may itself be None, once there is one."""
-    if not future.done():
-        return None
-    try:
-        return (unpack_result(future.result(timeout=CONNECT_SECONDS)),)
-    except TimeoutError:  # its worker has just died with it
-        return None
-    except Exception as error:
-        return (JobFailure.from_exception(error),)
+def _outcome(task: distributed.Future) -> Any:
+    error = task.exception(CONNECT_SECONDS)
+    return JobFailure.from_exception(error) if error else unpack_result(task.result(CONNECT_SECONDS))
+
+
+async def _visible_gpus() -> dict[str, str]:
+    return await asyncio.to_thread(visible_gpus)  # The worker must go on answering the scheduler.
 
 
 @contextmanager
@@ -165,10 +165,24 @@ class _SlurmJob(SLURMJob):
 
 def _slurm_settings(slurm: object, jobs: object) -> dict[str, Any]:
     if not isinstance(slurm, Mapping) or not isinstance(slurm.get("cores"), int) or not slurm.get("memory"):
-        raise InputError("dask.slurm needs at least cores and memory, such as {cores: 16, memory: 48GB}.")
+        raise InputError(f"dask.slurm needs at least cores and memory, and a walltime: {_SLURM_EXAMPLE}")
+    if not slurm.get("walltime"):
+        raise InputError(
+            "dask.slurm needs a walltime, since jobs that expire are not submitted again. dry_run=true says how "
+            f"long the run will take. For example: {_SLURM_EXAMPLE}"
+        )
     if not isinstance(jobs, int) or jobs < 1:
         raise InputError(f"dask.jobs must be the number of SLURM jobs to submit, not {jobs!r}.")
     return {"processes": slurm["cores"], "job_name": "pape", **slurm}
+
+
+def walltime_seconds(slurm: Mapping[str, Any]) -> float:
+    """SLURM reads M, M:S, H:M:S, D-H, D-H:M and D-H:M:S. Anything else, such as UNLIMITED, is left to it."""
+    if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", str(slurm["walltime"]))):
+        return math.inf
+    parts = list(map(int, found[2].split(":")))
+    units = [3600, 60, 1] if found[1] or len(parts) == 3 else [60, 1]
+    return 86_400 * int(found[1] or 0) + sum(map(operator.mul, parts, units)) or math.inf
 
 
 def slurm_script(slurm: object, jobs: object) -> str:

@@ -7,6 +7,7 @@ import sys
 import traceback
 import uuid
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,7 @@ from threadpoolctl import threadpool_limits
 from pape.base.importing import importing
 
 T = TypeVar("T")
+Worker = int | str
 
 # For libraries that load later. LightGBM ignores OpenMP's setting and asks joblib for the cores.
 ONE_THREAD = {
@@ -48,6 +50,20 @@ class JobFailure:
     @classmethod
     def from_dead_worker(cls, details: str) -> Self:
         return cls("WorkerDied: the process running this job crashed or was killed (out of memory?)", details)
+
+
+class LostJobError(Exception):
+    """A worker has died with its job or, if it is not `dead`, has paused before it started the job."""
+
+    def __init__(self, details: str, dead: bool = True) -> None:
+        super().__init__(details)
+        self.dead = dead
+
+
+def finished(result: Any) -> Future[Any]:
+    future: Future[Any] = Future()
+    future.set_result(result)
+    return future
 
 
 def attempt(job: Callable[[], T]) -> T | JobFailure:

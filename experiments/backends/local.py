@@ -5,66 +5,66 @@ import pickle
 import sys
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Future
 from functools import partial
-from typing import TypeVar
+from typing import Any
 
 from joblib.externals.loky import ProcessPoolExecutor, process_executor
 
 from pape.experiments.backends import isolation
-from pape.experiments.backends.isolation import JobFailure, RunContext, attempt, run_in_worker, unpack_result
+from pape.experiments.backends.gpus import visible_gpus
+from pape.experiments.backends.isolation import (
+    JobFailure,
+    LostJobError,
+    RunContext,
+    Worker,
+    attempt,
+    finished,
+    run_in_worker,
+    unpack_result,
+)
 from pape.experiments.targets import resolve
-
-T = TypeVar("T")
 
 
 class InProcessBackend:
     """One job after another, where a debugger can see them."""
 
-    workers = 1
+    workers = tries = 1
 
-    def run(self, jobs: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T | JobFailure]]:
-        for index, job in enumerate(jobs):
-            with isolation.one_thread():
-                result = attempt(job)
-            yield index, result
+    def usable(self) -> list[Worker]:
+        return list(range(self.workers))
+
+    def gpus(self) -> dict[Worker, str]:
+        return dict(zip(self.usable(), visible_gpus().values(), strict=False))
+
+    def submit(self, worker: Worker, job: Callable[[], Any]) -> Future[Any]:
+        with isolation.one_thread():
+            return finished(attempt(job))
 
 
-class ProcessBackend:
+class ProcessBackend(InProcessBackend):
     """A death breaks a whole loky pool, so each worker is a pool of its own and takes no other job down."""
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
         self._context = RunContext()
-        self._pools: dict[int, ProcessPoolExecutor] = {}
+        self._pools: dict[Worker, ProcessPoolExecutor] = {}
 
-    def run(self, jobs: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T | JobFailure]]:
-        waiting = deque(enumerate(jobs))
-        idle = deque(range(self.workers))
-        running: dict[Future[bytes], tuple[int, int]] = {}
-        try:
-            while waiting or running:
-                while waiting and idle:
-                    index, job = waiting.popleft()
-                    pickled = attempt(partial(pickle.dumps, job))
-                    if isinstance(pickled, JobFailure):
-                        yield index, pickled
-                    else:
-                        worker = idle.popleft()
-                        running[self._submit(worker, pickled)] = index, worker
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    index, worker = running.pop(future)
-                    idle.append(worker)
-                    if error := future.exception():
-                        self._stop(worker)
-                        yield index, JobFailure.from_dead_worker(str(error))
-                    else:
-                        yield index, unpack_result(future.result())
-        finally:
-            for _, worker in running.values():
-                self._stop(worker)
+    def submit(self, worker: Worker, job: Callable[[], Any]) -> Future[Any]:
+        pickled = attempt(partial(pickle.dumps, job))
+        if isinstance(pickled, JobFailure):
+            return finished(pickled)
+        future: Future[Any] = Future()
+
+        def relay(packed: Future[bytes]) -> None:
+            if error := packed.exception():
+                future.set_exception(LostJobError(str(error)))
+            else:
+                future.set_result(unpack_result(packed.result()))
+
+        self._submit(worker, pickled).add_done_callback(relay)
+        return future
 
     def warm_up(self, workers: int, target: str) -> None:
         """Start workers now that later jobs will need, so that they import while the first jobs run."""
@@ -76,18 +76,18 @@ class ProcessBackend:
         for worker in list(self._pools):
             self._stop(worker)
 
-    def _submit(self, worker: int, pickled_job: bytes) -> Future[bytes]:
+    def _submit(self, worker: Worker, pickled_job: bytes) -> Future[bytes]:
         if worker in self._pools:
             try:
                 return self._pools[worker].submit(run_in_worker, pickled_job, self._context)
-            except BrokenExecutor:  # it died while idle
+            except BrokenExecutor:  # It has died.
                 self._stop(worker)
         self._pools[worker] = ProcessPoolExecutor(
             max_workers=1, initializer=partial(_start_worker, os.getpid()), env=isolation.ONE_THREAD
         )
         return self._pools[worker].submit(run_in_worker, pickled_job, self._context)
 
-    def _stop(self, worker: int) -> None:
+    def _stop(self, worker: Worker) -> None:
         if pool := self._pools.pop(worker, None):
             pool.shutdown(kill_workers=True)
 

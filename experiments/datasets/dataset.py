@@ -47,6 +47,11 @@ class Dataset:
     def rows_of(self, part: str) -> np.ndarray:
         return np.flatnonzero(self.outcomes["part"] == part)
 
+    @property
+    def held_out(self) -> np.ndarray:
+        """The rows that the models score: all but those that they train on."""
+        return np.flatnonzero(self.outcomes["part"] != TRAIN)
+
     def features_at(self, rows: np.ndarray) -> pd.DataFrame:
         features = self.features.iloc[rows].reset_index(drop=True)
         for name in self.embeddings:

@@ -1,4 +1,4 @@
-"""The FT-Transformer of Gorishniy et al. (2021) as a monitored model. It needs the `torch` extra."""
+"""The paper's FT-Transformer as a monitored model: its inputs, and how it is trained. It needs the `torch` extra."""
 
 import copy
 import math
@@ -18,37 +18,43 @@ from pape.experiments.models.monitored import Training, Untrained
 
 try:
     import torch
-    from rtdl_revisiting_models import FTTransformer
     from torch import Tensor
-    from torch.nn.functional import binary_cross_entropy_with_logits as log_loss
+    from torch.nn.functional import cross_entropy
 
-    from pape.experiments.models.ft_layers import has_bfloat16, speed_up
+    from pape.experiments.models.cuda import graphed, running_on
+    from pape.experiments.models.ft_network import FTTransformer
 except (ImportError, OSError) as error:
     raise MissingDependencyError(
         f'The ft_transformer model needs PyTorch ({error}). Install it with: pip install ".[torch]"'
     ) from error
 
+_ROWS_SCORED_AT_ONCE = {
+    "cpu": 256,
+    "cuda": 8192,
+}  # What fits a core's cache, and what fills a GPU. Set by hand.
+
 
 @dataclass(eq=False, repr=False)
 class FTTransformerClassifier(ClassifierMixin, BaseEstimator):
-    """A binary classifier that stops early on the log loss of a random validation share.
+    """A binary classifier that stops early on the log loss of a random validation share. The defaults are the paper's.
 
-    `categorical` flags the columns of X that hold codes 0, 1, ...; NaN there is a missing or unseen
-    level. Other columns are standardised, with the mean in place of NaN. Dropout and the optimiser
-    (AdamW at 1e-4) are the defaults of the model's authors. It runs on a CUDA GPU when there is one.
-    With `mixed_precision`, products are in bfloat16 where the processor has it, so scores vary between processors.
+    `categorical` flags the columns of X that hold codes 0, 1, ...; NaN there is a missing or unseen level. Other
+    columns are standardised, with the mean in place of NaN. With `mixed_precision`, products are in bfloat16.
     """
 
     categorical: Sequence[bool]
     random_state: int = 0
     n_blocks: int = 3
     n_heads: int = 4
-    d_block: int = 192
+    d_block: int = 32
+    learning_rate: float = 0.001
     batch_size: int = 512
     max_epochs: int = 120
     validation_share: float = 0.25
     patience: int = 5
-    mixed_precision: bool = True
+    min_gain: float = 0.001
+    mixed_precision: bool = False
+    device: str = "cpu"
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         codes, numbers = self._split_columns(X)
@@ -57,33 +63,36 @@ class FTTransformerClassifier(ClassifierMixin, BaseEstimator):
         self.n_levels_ = np.nan_to_num(codes, nan=-1).max(axis=0).astype(int) + 1
         scaler = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
         self.scaler_ = scaler.fit(numbers) if numbers.size else None
-        self.device_ = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.uses_bfloat16_ = self.mixed_precision and has_bfloat16(self.device_)
-        with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
-            torch.manual_seed(self.random_state)
-            self._build(n_numeric=numbers.shape[1])
-            labels = torch.tensor(np.asarray(y), dtype=torch.float32, device=self.device_)
-            self._train(*self._encode(X), labels)
+        self.device_ = torch.device(self.device)
+        with running_on(self.device_, self.random_state):
+            with_unknown = (self.n_levels_ + 1).tolist()
+            network = FTTransformer(numbers.shape[1], with_unknown, self.d_block, self.n_blocks, self.n_heads)
+            self.network_ = network.to(self.device_)
+            self._train(*self._encode(X), torch.tensor(np.asarray(y), dtype=torch.int64, device=self.device_))
         return self
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         check_is_fitted(self, "network_")
-        # Census rows often repeat, so each is scored once. np.unique would keep NaNs apart.
-        distinct, position = np.unique(np.where(np.isnan(X), np.inf, X), axis=0, return_inverse=True)
-        distinct[np.isinf(distinct)] = np.nan
-        scores = self._logits(*self._encode(distinct)).double().sigmoid().cpu().numpy()[position.ravel()]
-        return np.column_stack([1 - scores, scores])
+        with running_on(self.device_, self.random_state):
+            return self._logits(*self._encode(X)).double().softmax(dim=1).cpu().numpy()
+
+    @property
+    def hardware_(self) -> dict[str, str]:
+        name = torch.cuda.get_device_name(self.device_) if self.device_.type == "cuda" else "cpu"
+        return {"device": name, "precision": "bfloat16" if self.mixed_precision else "float32"}
 
     def _check_training(self, n_rows: int, y: np.ndarray) -> None:
         if y.shape != (n_rows,) or not np.isin(y, (0, 1)).all():
             raise InputError("y must hold a 0 or a 1 for each row of X.")
-        if not 0 < round(n_rows * self.validation_share) < n_rows:
+        if not 0 < round(n_rows * self.validation_share) < n_rows - 1:
             raise InputError(
-                f"validation_share={self.validation_share} of {n_rows} rows leaves none to train "
+                f"validation_share={self.validation_share} of {n_rows} rows leaves too few to train "
                 "or none to validate on."
             )
-        if min(self.max_epochs, self.patience, self.batch_size) < 1:
-            raise InputError("max_epochs, patience and batch_size must each be at least 1.")
+        if min(self.n_blocks, self.n_heads, self.max_epochs, self.patience, self.batch_size - 1) < 1:
+            raise InputError(
+                "batch_size must be at least 2; n_blocks, n_heads, max_epochs and patience at least 1."
+            )
 
     def _split_columns(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         is_code = np.asarray(self.categorical, dtype=bool)
@@ -101,55 +110,52 @@ class FTTransformerClassifier(ClassifierMixin, BaseEstimator):
             torch.tensor(codes, dtype=torch.int64, device=self.device_),
         )
 
-    def _build(self, n_numeric: int) -> None:
-        settings = FTTransformer.get_default_kwargs(self.n_blocks)
-        settings |= {"d_block": self.d_block, "attention_n_heads": self.n_heads}
-        levels_with_unknown = (self.n_levels_ + 1).tolist()
-        network = FTTransformer(
-            n_cont_features=n_numeric, cat_cardinalities=levels_with_unknown, d_out=1, **settings
-        )
-        if network.cat_embeddings is not None:
-            # Training may never meet the unknown level, so start it neutral instead of random.
-            for embedding in network.cat_embeddings.embeddings:
-                embedding.weight.data[-1] = 0
-        speed_up(network.backbone, self.n_heads, self.device_)
-        self.network_ = network.to(self.device_)
-
     def _train(self, numbers: Tensor, codes: Tensor, labels: Tensor) -> None:
-        rows = torch.randperm(len(labels), device=self.device_)
-        n_validation = round(len(rows) * self.validation_share)
-        validation, training = rows[:n_validation], rows[n_validation:]
-        optimizer = self.network_.make_default_optimizer()
-        self.validation_losses_: list[float] = []
-        best_loss = math.inf
-        best_epoch = 0
-        best_weights = self.network_.state_dict()
-        for epoch in range(self.max_epochs):
-            self.network_.train()
-            for batch in training[torch.randperm(len(training), device=self.device_)].split(self.batch_size):
-                optimizer.zero_grad()
-                log_loss(self._forward(numbers[batch], codes[batch]), labels[batch]).backward()
-                optimizer.step()
-            loss = log_loss(self._logits(numbers[validation], codes[validation]), labels[validation]).item()
-            self.validation_losses_.append(loss)
-            if loss < best_loss:
-                best_loss = loss
-                best_epoch = epoch
-                best_weights = copy.deepcopy(self.network_.state_dict())
-            elif epoch - best_epoch >= self.patience:
+        network = self.network_
+        on_gpu = self.device_.type == "cuda"
+        optimizer = torch.optim.Adam(network.parameters(), self.learning_rate, fused=True, capturable=on_gpu)
+
+        def step(batch: Tensor) -> None:
+            optimizer.zero_grad()
+            cross_entropy(self._forward(numbers[batch], codes[batch]), labels[batch]).backward()
+            optimizer.step()
+
+        take_step = graphed(step) if on_gpu else step
+        rows = torch.randperm(len(labels)).to(self.device_)
+        validation, training = rows.tensor_split([round(len(rows) * self.validation_share)])
+        losses: list[float] = []
+        for _ in range(self.max_epochs):
+            network.train()
+            for batch in training[torch.randperm(len(training))].split(self.batch_size):
+                if len(batch) > 1:  # A single row cannot be batch-normalised.
+                    take_step(batch)
+            logits = self._logits(numbers[validation], codes[validation])
+            losses.append(cross_entropy(logits, labels[validation]).item())
+            if np.argmin(losses) == len(losses) - 1:
+                best_weights = copy.deepcopy(network.state_dict())
+            if epochs_since_gain(losses, self.min_gain) >= self.patience:
                 break
-        self.network_.load_state_dict(best_weights)
+        network.load_state_dict(best_weights)
+        self.validation_losses_ = losses
 
     def _logits(self, numbers: Tensor, codes: Tensor) -> Tensor:
         self.network_.eval()
+        size = _ROWS_SCORED_AT_ONCE[self.device_.type]
         with torch.no_grad():
-            batches = zip(numbers.split(self.batch_size), codes.split(self.batch_size), strict=True)
-            return torch.cat([self._forward(*batch) for batch in batches])
+            return torch.cat(list(map(self._forward, numbers.split(size), codes.split(size))))
 
     def _forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
-        inputs = (block if block.shape[1] else None for block in (numbers, codes))
-        with torch.autocast(self.device_.type, torch.bfloat16, enabled=self.uses_bfloat16_):
-            return self.network_(*inputs).squeeze(1)
+        # A graph cannot capture autocast's cache.
+        with torch.autocast(self.device_.type, torch.bfloat16, self.mixed_precision, cache_enabled=False):
+            return self.network_(numbers, codes)
+
+
+def epochs_since_gain(losses: Sequence[float], min_gain: float) -> int:
+    """As in Lightning's early stopping: a gain is measured from the last one, so small ones can add up."""
+    level, since = math.inf, 0
+    for loss in losses:
+        level, since = (loss, 0) if loss < level - min_gain else (level, since + 1)
+    return since
 
 
 def family(training: Training, **settings: Any) -> Untrained:

@@ -52,6 +52,11 @@ class MonitoredModel:
             warnings.simplefilter("ignore", ConvergenceWarning)  # The published model stops early too.
             self.estimator.fit(self._encode(X), y, **fit_params)
 
+    @property
+    def hardware(self) -> dict[str, str]:
+        """The device and the precision, of a model that has a choice of them."""
+        return getattr(self.estimator, "hardware_", {})
+
     def predict_proba(self, X: pd.DataFrame) -> Floats:
         probabilities = np.zeros((len(X), len(self.classes_)))
         probabilities[:, self._seen] = self.estimator.predict_proba(self._encode(X))

@@ -1,5 +1,6 @@
-"""scikit-learn's random forest on one-hot codes."""
+"""scikit-learn's random forest on one-hot codes, grown in batches of trees that workers can share."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,41 +8,56 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from pape.base.arrays import Floats
+from pape.experiments.models.catalog import tree_batches
 from pape.experiments.models.monitored import Training, Untrained
 
 _MAX_DENSE_COLUMNS = 150  # Trees grow faster on dense rows, until one-hot columns make those too wide.
-_TREES_AT_ONCE = 10  # A hundred full-depth trees on California would take 2 GB.
+
+
+def _batch(trees: range, classifies: bool, settings: dict[str, Any]) -> Any:
+    """These trees of the whole forest. Each tree draws one seed, so those of the earlier ones are skipped."""
+    rng = np.random.RandomState(settings["random_state"])
+    rng.randint(np.iinfo(np.int32).max, size=trees.start)
+    forest = RandomForestClassifier if classifies else RandomForestRegressor
+    return forest(**settings | {"n_estimators": len(trees), "random_state": rng})
+
+
+def mean_vote(batches: Iterable[range], votes: Iterable[Floats]) -> Floats:
+    """The whole forest's output, from each batch's."""
+    sizes = list(map(len, batches))
+    mean = np.divide(sum(size * vote for size, vote in zip(sizes, votes, strict=True)), sum(sizes))
+    return mean.round(12) if mean.ndim == 2 else mean  # Rounding error must not break probabilities' ties.
 
 
 class _InBatches:
-    """The same forest, grown a few trees at a time. If it is used once, each batch votes and is dropped."""
+    """If the forest is used once, each batch votes and is dropped."""
 
-    def __init__(self, training: Training, random_state: int, n_estimators: int = 100, **params: Any) -> None:
+    def __init__(self, training: Training, settings: dict[str, Any]) -> None:
         self._training = training
-        self._seed = random_state
-        self._n_trees = n_estimators
-        self._settings = params
+        self._settings = settings
+        self._batches = tree_batches(settings)
 
     def fit(self, X: Any, y: np.ndarray) -> None:
-        forest = RandomForestClassifier if self._training.classifies else RandomForestRegressor
-        rng = np.random.RandomState(self._seed)
-        sizes = np.diff([*range(0, self._n_trees, _TREES_AT_ONCE), self._n_trees])
-        batches = (forest(int(size), random_state=rng, **self._settings).fit(X, y) for size in sizes)
-        self._batches = batches if self._training.used_once else list(batches)
+        grown = (
+            _batch(trees, self._training.classifies, self._settings).fit(X, y) for trees in self._batches
+        )
+        self._grown = grown if self._training.used_once else list(grown)
 
     def predict_proba(self, X: Any) -> Floats:
-        votes = sum(batch.n_estimators * batch.predict_proba(X) for batch in self._batches)
-        return np.round(votes / self._n_trees, 12)  # Rounding error must not break ties.
+        return mean_vote(self._batches, (batch.predict_proba(X) for batch in self._grown))
 
     def predict(self, X: Any) -> Floats:
-        return np.divide(sum(batch.n_estimators * batch.predict(X) for batch in self._batches), self._n_trees)
+        return mean_vote(self._batches, (batch.predict(X) for batch in self._grown))
 
 
-def family(training: Training, **settings: Any) -> Untrained:
+def family(training: Training, trees: range | None = None, **settings: Any) -> Untrained:
+    """The whole forest, or only one batch of its `trees`."""
     one_hot = training.encodings.one_hot(drop="first")
 
     def encode(table: pd.DataFrame) -> Any:
         matrix = one_hot(table).astype(np.float32)
         return matrix.toarray() if matrix.shape[1] <= _MAX_DENSE_COLUMNS else matrix
 
-    return Untrained(encode, _InBatches(training, **settings))
+    return Untrained(
+        encode, _batch(trees, training.classifies, settings) if trees else _InBatches(training, settings)
+    )

@@ -15,7 +15,7 @@ from pape.experiments.datasets.dataset import REFERENCE, TIME_COLUMNS, Dataset, 
 from pape.problems.detection import problem_from_json
 from pape.problems.problem import Problem
 
-_CHUNKS_PER_BLOCK = 8
+CHUNKS_PER_BLOCK = 8
 _TABLES = ("features", "outcomes", "chunks")
 
 
@@ -84,7 +84,7 @@ def prepare(design: Design, cache: Cache, key: str) -> None:
         fingerprints.of_frame(table)
         for table in (dataset.features, dataset.outcomes.drop(columns=times.columns))
     ]
-    blocks = [scored[start : start + _CHUNKS_PER_BLOCK] for start in range(0, len(scored), _CHUNKS_PER_BLOCK)]
+    blocks = [scored[start : start + CHUNKS_PER_BLOCK] for start in range(0, len(scored), CHUNKS_PER_BLOCK)]
     series = [list(positions) for _, positions in groupby(scored, dataset.chunks["series"].iloc.__getitem__)]
     notes: dict[str, Any] = {
         "categorical": dataset.categorical,
@@ -108,8 +108,12 @@ def dataset_key(design: Design) -> str:
     return fingerprints.digest(design.key_parts(), fingerprints.of_code(type(design).__module__, __name__))
 
 
+def is_prepared(cache: Cache, key: str) -> bool:
+    return all(cache.entry(stage, key).exists() for stage in _TABLES)
+
+
 def find_prepared(design: Design, cache: Cache, key: str) -> CachedDataset | None:
-    if not all(cache.entry(stage, key).exists() for stage in _TABLES):
+    if not is_prepared(cache, key):
         return None
     notes = cache.entry("chunks", key).notes()
     blocks, series = (

@@ -21,6 +21,7 @@ from pape.tracking.replay import NO_LABELS, LabelPolicy
 FEATURES = "_features_"
 """A method's key that is not its own setting. With false, it gets the scores alone."""
 _PUBLISHED_RATIO = "boosted"
+_DEVICE = re.compile(r"auto|cpu|cuda(:\d+)?")
 _IMPORT_PATH = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+")
 
 
@@ -79,7 +80,6 @@ def resolve_methods(
     keys = list(dict.fromkeys([*run.methods, *added]))
     require_known_names("method", run.method, keys)
     methods = [_resolve_method(key, run) for key in keys]
-    require_among("method in refresh,", run.refresh, dict.fromkeys([*keys, *map(short_name, keys)]))
     for method in methods:
         if method.needs.truth and not any(info.knows_truth for info in datasets):
             raise InputError(f"{method.key} is an oracle. It needs the known truth of experiment=synthetic.")
@@ -151,4 +151,8 @@ def _resolve_model(model: str, info: DatasetInfo, run: Settings) -> ModelChoice:
         others = ",".join(other for other in run.models if other != model)
         without = f"\nOr run the other models with 'models=[{others}]'." if others else ""
         raise MissingDependencyError(f"Cannot train {model}. {lacks}{without}")
+    if MODEL_KINDS[model].takes_device and not _DEVICE.fullmatch(str(settings.setdefault("device", "auto"))):
+        raise InputError(
+            f"model.{model}.device must be auto, cpu, cuda or one GPU such as cuda:1, not {settings['device']!r}."
+        )
     return ModelChoice(MODEL_KINDS[model], settings)

@@ -35,8 +35,9 @@ class _Collection:
     def add_dataset(self, info: DatasetInfo) -> None:
         data = self._outcome.prepared.get(info.name)
         scored = []
+        scenarios = {scenario.model: scenario for scenario in self._outcome.scenarios.get(info.name, [])}
         for model in self._plan.models(info):
-            scenario = Scenario(self._plan, data, model) if data else None
+            scenario = scenarios.get(model)
             status, reason = self._status(info, scenario)
             scored += [scenario] if scenario and status == "scored" else []
             self.records["scenarios"].append(
@@ -52,7 +53,7 @@ class _Collection:
                 self._add_scenario(scenario, chunks[["chunk", "warned"]])
 
     def _status(self, info: DatasetInfo, scenario: Scenario | None) -> tuple[str, str]:
-        if scenario and ((reason := scenario.reason_to_drop()) or scenario.realized.exists()):
+        if scenario and ((reason := scenario.reason_to_drop()) or scenario.is_realized()):
             return "dropped" if reason else "scored", reason
         place = info.name, scenario.model if scenario else ""
         return "failed", next((f.error for f in self._outcome.failures if f[:2] == place), "")

@@ -22,8 +22,10 @@ def measured() -> dict[str, Any]:
     return json.loads(MEASUREMENTS.read_text("utf-8"))
 
 
-def _seconds(piece: dict[str, list[float]], rows: float, n_chunks: int = 0) -> float:
+@cache
+def _seconds(kind: str, name: str, rows: float, n_chunks: int = 0) -> float:
     """Linear between the measured sizes. Beyond them, it follows the power law through the last two."""
+    piece = measured()[kind][name]
     sizes = piece["reference_rows"]
     seconds = np.array(piece["once"]) + n_chunks * np.array(piece["each_chunk"])
     power = np.log(seconds[-1] / seconds[-2]) / np.log(sizes[-1] / sizes[-2]) if seconds.all() else 0
@@ -31,14 +33,14 @@ def _seconds(piece: dict[str, list[float]], rows: float, n_chunks: int = 0) -> f
 
 
 def of_stage(stage: str, size: Size, n_chunks: int = 0) -> float:
-    return _seconds(measured()["stages"][stage], size.reference_rows, n_chunks)
+    return _seconds("stages", stage, size.reference_rows, n_chunks)
 
 
-def of_model(model: str, size: Size, is_ready: bool) -> float:
-    """To train it, and to work out its scores and realized values. The reference was a quarter of the measured rows."""
-    models = measured()["models"]
-    piece = models["ready"] if is_ready else models.get(_LIKE.get(model, model), models[_OWN_MODEL])
-    return _seconds(piece, size.rows / 4)
+def of_model(model: str, size: Size, on_gpu: bool = False) -> float:
+    """To train it and to work out its scores. The reference was a quarter of the measured rows."""
+    kind = "models_on_gpu" if on_gpu else "models"
+    name = _LIKE.get(model, model)
+    return _seconds(kind, name if name in measured()[kind] else _OWN_MODEL, size.rows / 4)
 
 
 def is_measured(method: MethodSpec) -> bool:
@@ -48,7 +50,7 @@ def is_measured(method: MethodSpec) -> bool:
 def of_method(method: MethodSpec, size: Size, n_chunks: int) -> float:
     """On one scenario, without any weights that it shares."""
     if is_measured(method):
-        return _seconds(measured()["methods"][method.target], size.reference_rows, n_chunks)
+        return _seconds("methods", method.target, size.reference_rows, n_chunks)
     return 0.02 + method.needs.effort * (size.reference_rows + _IDLE_ROWS) * n_chunks / 1e6
 
 

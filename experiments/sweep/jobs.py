@@ -1,137 +1,167 @@
-"""The picklable jobs that make whatever the cache lacks."""
+"""The jobs that make whatever the cache lacks.
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+    data ─┬─ training ── realized ─┬─ estimates
+          ├─ weights ──────────────┘
+          └─ diagnostics
+
+A stage is planned when the one before it is done, since its cache keys come from what that made.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from pape.experiments.backends.watchdog import Watchdog
 from pape.experiments.cache import Entry
-from pape.experiments.stages.data import CachedDataset
+from pape.experiments.datasets.dataset import Design
+from pape.experiments.models.catalog import tree_batches
+from pape.experiments.stages.data import CachedDataset, dataset_key, find_prepared, is_prepared, prepare
 from pape.experiments.stages.diagnostics import store_diagnostics
-from pape.experiments.stages.estimates import Batch, Estimation, PartialResults
+from pape.experiments.stages.estimates import Batch
 from pape.experiments.stages.method_spec import MethodSpec
-from pape.experiments.stages.realized import store_realized
-from pape.experiments.stages.scores import ModelSpec, read_outputs, store_outputs
+from pape.experiments.stages.training import store_forest, store_ready_scores, store_votes
 from pape.experiments.stages.weights import store_weights
-from pape.experiments.sweep import costs
-from pape.experiments.sweep.choices import resolve_metric
+from pape.experiments.sweep import work
+from pape.experiments.sweep.choices import require_metrics
+from pape.experiments.sweep.graph import Job, Piece, Then
 from pape.experiments.sweep.plan import Plan
+from pape.experiments.sweep.projection import Gpus, Projection
 from pape.experiments.sweep.scenario import Scenario, diagnostics_of, scenarios_of
-from pape.metrics.definitions import Metric
+
+Nodes = Iterator[Job | Then]
+_WORTH_SPLITTING = 0.8  # Each part fits the method again, so it must take less than this share. Set by hand.
+
+
+@dataclass
+class Planner:
+    plan: Plan
+    gpus: Gpus
+    prepared: dict[str, CachedDataset] = field(default_factory=dict)
+    scenarios: dict[str, list[Scenario]] = field(default_factory=dict)
+
+    def jobs(self, designs: Iterable[Design]) -> Nodes:
+        for design in designs:
+            key = dataset_key(design)
+            rough = Projection(self.plan, design.info, design.rough_size, self.gpus)
+            if not is_prepared(self.plan.cache, key):
+                yield Job(partial(prepare, design, self.plan.cache, key), rough.data(), makes=key)
+            yield Then([key], partial(self._of_dataset, design, key), rough.after_data)
+
+    def _of_dataset(self, design: Design, key: str) -> Nodes:
+        plan = self.plan
+        if data := find_prepared(design, plan.cache, key):
+            self.prepared[data.info.name] = data
+            if len(self.prepared) == len(plan.designs) and not plan.settings.shard:
+                require_metrics(
+                    [each.problem for each in self.prepared.values()], plan.methods, plan.settings
+                )
+            self.scenarios[data.info.name] = scenarios = scenarios_of(plan, data)
+            projection = Projection(plan, data.info, lambda: data.size, self.gpus)
+            yield from _DatasetJobs(plan, data, projection).of(
+                [s for s in scenarios if not s.reason_not_to_run]
+            )
 
 
 @dataclass(frozen=True)
-class Job:
-    work: Callable[[], Any]
-    effort: float
-    """Projected CPU seconds. They order the jobs and pace the progress bar."""
-    stage: str
-    dataset: str
-    model: str = ""
-    method: str = ""
-    watchdog: Watchdog | None = None
-
-
-@dataclass(frozen=True)
-class _ScenarioInputs:
-    """What a worker needs to know of a scenario."""
-
+class _DatasetJobs:
+    plan: Plan
     data: CachedDataset
-    model: str
-    recipe: ModelSpec | None
-    scores: Entry
-    metric_specs: list[str]
-    seed: int
+    projection: Projection
 
-    @classmethod
-    def of(cls, s: Scenario) -> "_ScenarioInputs":
-        return cls(s.data, s.model, s.recipe, s.scores, list(s.metrics), s.seed)
+    def of(self, scenarios: list[Scenario]) -> Nodes:
+        others = [other for s in scenarios for method in s.methods for other in s.others(method)]
+        for s in dict.fromkeys([*scenarios, *others]):
+            self._refresh(s.model, [s.training_entry])
+            if not s.find_training():
+                yield self._training(s)
+        for method in self.plan.methods:
+            if scenarios and not isinstance(method.density_ratio, str):
+                self._refresh(method.key, scenarios[0].weights(method).values())
+        for s in scenarios:
+            if not s.is_realized():  # Its estimates cannot be planned yet, but their weights can.
+                for method in s.methods:
+                    yield from self._weights(s, method, s.weights(method))
+            yield Then([s.training_entry], partial(self._after_training, s), partial(self._foresee, s))
+        entry = diagnostics_of(self.plan, self.data)
+        if scenarios and self.data.features and self.plan.settings.diagnostics and not entry.exists():
+            yield Job(
+                partial(work.with_dataset, self.data, store_diagnostics, entry), self.projection.diagnostics()
+            )
 
-    def _metrics(self) -> list[Metric]:
-        metrics = [metric for spec in self.metric_specs for metric in resolve_metric(self.data.problem, spec)]
-        return list({metric.name: metric for metric in metrics}.values())
+    def _refresh(self, key: str, entries: Iterable[Entry]) -> None:
+        if self.plan.refreshes(key) and not self.plan.settings.dry_run:
+            for entry in entries:
+                entry.discard()
 
-    def score(self, realized: Entry, n_samples: int) -> None:
-        dataset = self.data.load()
-        if not self.scores.exists():
-            store_outputs(dataset, self.model, self.recipe, self.scores)
-        outputs = read_outputs(self.scores, dataset.problem)
-        store_realized(dataset, outputs, self._metrics(), n_samples, self.seed, realized)
+    def _foresee(self, s: Scenario) -> list[Piece]:
+        return [self.projection.realized(s.model), *self.projection.estimates(s.model, s.methods)]
 
-    def estimate(
-        self, method: MethodSpec, batches: list[Batch], others: dict[str, Entry], watchdog: Watchdog
-    ) -> PartialResults:
-        if any(batch.weights and not batch.weights.exists() for batch in batches):
-            raise RuntimeError("The density-ratio weights that it needs could not be computed.")
-        if lacking := [name for name, scores in others.items() if not scores.exists()]:
-            raise RuntimeError(f"It needs the scores of {', '.join(lacking)}, which could not be computed.")
-        dataset = self.data.load()
-        metrics = list(filter(method.supports, self._metrics()))
-        model = self.recipe.train(dataset) if self.recipe and method.needs.model else None
-        outputs = read_outputs(self.scores, dataset.problem)
-        dataset = dataset if method.gets_features else dataset.without_features()
-        is_pooled = self.data.info.is_pooled
-        other_outputs = {name: read_outputs(scores, dataset.problem) for name, scores in others.items()}
-        estimation = Estimation(
-            dataset, outputs, method, metrics, self.seed, watchdog, is_pooled, other_outputs
+    def _training(self, s: Scenario) -> Job:
+        entry = s.training_entry
+        piece = self.projection.training(s.model)
+        if not s.recipe:
+            store = partial(work.with_dataset, self.data, store_ready_scores, entry, self.data.cache, s.model)
+            return Job(store, piece, entry)
+        split = (
+            partial(self._forest_in_batches, s, piece)
+            if self.plan.trainable[s.model].kind.is_forest
+            else None
         )
-        return estimation.store(batches, model)
+        return Job(partial(work.train, self.data, entry, s.recipe), piece, entry, split=split)
 
+    def _forest_in_batches(self, s: Scenario, whole: Piece, _: int) -> list[Job]:
+        assert s.recipe
+        entry = s.training_entry
+        batches = tree_batches(s.recipe.settings)
+        votes = {trees: self.plan.cache.entry("votes", f"{entry.key}-{trees.start}") for trees in batches}
+        later = whole.chain - whole.seconds
+        part = whole._replace(seconds=whole.shortest, chain=whole.shortest + later)
+        run = partial(partial, work.with_dataset, self.data)
+        jobs = [
+            Job(run(store_votes, v, s.recipe, trees), part, v) for trees, v in votes.items() if not v.exists()
+        ]
+        join = run(store_forest, entry, self.data.cache, s.model, votes)
+        return [*jobs, Job(join, whole._replace(seconds=0, chain=later), entry, list(votes.values()))]
 
-def _with_dataset(data: CachedDataset, store: Callable[..., None], *arguments: Any) -> None:
-    """The worker loads the dataset, so that it need not travel."""
-    store(data.load(), *arguments)
+    def _weights(self, s: Scenario, method: MethodSpec, entries: dict[range, Entry]) -> Nodes:
+        how = method.density_ratio, s.ratio_seed(method)
+        for positions, entry in entries.items():
+            if not entry.exists():
+                store = partial(work.with_dataset, self.data, store_weights, *how, positions, entry)
+                yield Job(store, self.projection.weights(len(positions)), entry)
 
+    def _after_training(self, s: Scenario) -> Nodes:
+        if s.find_training():
+            if not s.is_realized():
+                realize = partial(work.Scored.of(s).realize, s.realized, self.plan.settings.chunks.se_samples)
+                yield Job(realize, self.projection.realized(s.model), s.realized)
+            foresee = partial(self.projection.estimates, s.model)
+            for method in s.methods:
+                needs = [s.realized, *(other.training_entry for other in s.others(method))]
+                yield Then(needs, partial(self._of_method, s, method), partial(foresee, [method]))
 
-def _missing(scenario: Scenario, method: MethodSpec) -> list[Batch]:
-    return [batch for batch in scenario.all_batches(method) if not batch.entry.exists()]
+    def _of_method(self, s: Scenario, method: MethodSpec) -> Nodes:
+        if s.is_realized() and not s.reason_to_drop():
+            batches = s.all_batches(method)
+            self._refresh(method.key, (batch.entry for batch in batches))
+            if missing := [batch for batch in batches if not batch.entry.exists()]:
+                yield from self._weights(s, method, {b.positions: b.weights for b in missing if b.weights})
+                whole = self._estimate(s, method, missing)
+                yield replace(whole, split=partial(self._estimate_in_parts, s, method, missing, whole.piece))
 
+    def _estimate(self, s: Scenario, method: MethodSpec, batches: list[Batch]) -> Job:
+        watchdog = Watchdog(self.plan.settings.timeout, self.plan.cache.folder / "timeouts")
+        others = {other.model: other.scores if other.find_training() else None for other in s.others(method)}
+        return Job(
+            partial(work.Scored.of(s).estimate, method, batches, others, watchdog),
+            self.projection.estimate(s.model, method, sum(len(batch.positions) for batch in batches)),
+            needs=[batch.weights for batch in batches if batch.weights],
+            watchdog=watchdog,
+        )
 
-def shared_jobs(plan: Plan, data: CachedDataset) -> Iterator[Job]:
-    """What methods share: scores, weights and diagnostics, none of which waits for another."""
-    name = data.info.name
-    size = data.size
-    weighted = set()
-    scenarios = scenarios_of(plan, data)
-    others = [other for s in scenarios for method in s.methods for other in s.others(method)]
-    for s in {s.model: s for s in [*others, *scenarios]}.values():
-        if not (s.scores.exists() and s.realized.exists()):
-            work = partial(_ScenarioInputs.of(s).score, s.realized, plan.settings.chunks.se_samples)
-            yield Job(work, costs.of_model(s.model, size, not s.recipe), "model", *s.names)
-    for s in scenarios:
-        for method in (method for method in s.methods if method.density_ratio):
-            for batch in _missing(s, method):
-                if batch.weights and batch.weights not in weighted and not batch.weights.exists():
-                    weighted.add(batch.weights)
-                    how = method.density_ratio, s.ratio_seed(method)
-                    work = partial(_with_dataset, data, store_weights, *how, batch.positions, batch.weights)
-                    yield Job(work, costs.of_stage("weights", size, len(batch.positions)), "weights", name)
-    if (
-        scenarios
-        and data.features
-        and plan.settings.diagnostics
-        and not (entry := diagnostics_of(plan, data)).exists()
-    ):
-        effort = costs.of_stage("diagnostics", size)
-        yield Job(partial(_with_dataset, data, store_diagnostics, entry), effort, "diagnostics", name)
-
-
-def estimate_jobs(plan: Plan, scenarios: Sequence[Scenario], workers: int) -> Iterator[Job]:
-    """A job for each scenario and method. Each fits once, so they are cut finer only to fill idle workers."""
-    wanted = [
-        (s, method, batches) for s in scenarios for method in s.methods if (batches := _missing(s, method))
-    ]
-    efforts = [
-        costs.of_method(method, s.data.size, sum(len(batch.positions) for batch in batches))
-        for s, method, batches in wanted
-    ]
-    fair_share = sum(efforts) / workers
-    for (s, method, batches), effort in zip(wanted, efforts, strict=True):
-        n_jobs = min(len(batches), math.ceil(effort / fair_share))
-        for share in (batches[first::n_jobs] for first in range(n_jobs)):
-            watchdog = Watchdog(plan.settings.timeout, plan.cache.folder / "timeouts")
-            others = {other.model: other.scores for other in s.others(method)}
-            work = partial(_ScenarioInputs.of(s).estimate, method, share, others, watchdog)
-            yield Job(work, effort / n_jobs, "estimate", *s.names, method.key, watchdog)
+    def _estimate_in_parts(
+        self, s: Scenario, method: MethodSpec, batches: list[Batch], whole: Piece, count: int
+    ) -> list[Job]:
+        count = min(count, len(batches))
+        parts = [self._estimate(s, method, batches[first::count]) for first in range(count)]
+        return parts if parts[0].piece.seconds < _WORTH_SPLITTING * whole.seconds else []

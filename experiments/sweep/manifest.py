@@ -80,6 +80,12 @@ def build_manifest(plan: Plan, outcome: Outcome, command: str) -> dict[str, Any]
         "config": config,
         "packages": _packages(),
         "data": {name: data.whole_fingerprint for name, data in outcome.prepared.items()},
+        "trainings": {
+            "{}/{}/{}".format(*scenario.names, settings.seed): scenario.training
+            for name in outcome.prepared
+            for scenario in outcome.scenarios[name]
+            if scenario.training
+        },
         "data_note": data_note(plan.all_datasets, settings),
         "protocol": {
             "seed": settings.seed,

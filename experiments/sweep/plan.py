@@ -10,13 +10,13 @@ from pape.errors import InputError
 from pape.experiments.backends import check_backend
 from pape.experiments.cache import Cache, Entry
 from pape.experiments.datasets.catalog import list_designs
-from pape.experiments.datasets.dataset import DatasetInfo
+from pape.experiments.datasets.dataset import DatasetInfo, Size
 from pape.experiments.fingerprints import digest, of_code, of_settings
 from pape.experiments.label_policies import list_policies
 from pape.experiments.models.catalog import MODEL_KINDS
-from pape.experiments.settings import Settings
+from pape.experiments.settings import Settings, require_among
 from pape.experiments.sweep.choices import models_for, require_metrics, resolve_methods, resolve_models
-from pape.experiments.targets import TARGET, files_in, require_known_names
+from pape.experiments.targets import TARGET, files_in, require_known_names, short_name
 from pape.problems.detection import coded_problem
 from pape.tracking.replay import NO_LABELS
 
@@ -57,11 +57,29 @@ class Plan:
         require_known_names("model", settings.model, [*MODEL_KINDS, *(settings.models or [])])
         self.trainable = resolve_models(self.all_datasets, settings)
         models = {info.name: models_for(info, settings) for info in self.all_datasets}
+        keys = [*(method.key for method in self.methods), *self.trainable]
+        require_among(
+            "method or model in refresh,", settings.refresh, dict.fromkeys([*keys, *map(short_name, keys)])
+        )
         self._models = share_of(models, settings.shard)
         self.designs = [design for design in designs if design.info.name in self._models]
 
     def models(self, info: DatasetInfo) -> list[str]:
         return self._models[info.name]
+
+    def reason_to_drop(self, info: DatasetInfo, size: Size) -> str:
+        """A dataset that is too small, whatever the model."""
+        chunks = self.settings.chunks
+        if size.reference_rows < max(chunks.sizes) * chunks.min_reference and not info.sets_chunks:
+            return (
+                f"The reference has {size.reference_rows:,} rows, under the {chunks.min_reference} whole chunks "
+                f"of {max(chunks.sizes):,} that chunks.min_reference and chunks.sizes require."
+            )
+        return "" if size.chunks else "Production holds no whole chunk of chunks.sizes."
+
+    def refreshes(self, key: str) -> bool:
+        """Whether this method or model is to be computed again, though cached."""
+        return not {key, short_name(key)}.isdisjoint(self.settings.refresh)
 
     def entry(self, stage: str, *parts: Any) -> Entry:
         """A key covers all that changes the result, and no more. That includes the stage's own module."""

@@ -1,9 +1,8 @@
-"""Run a plan's stages on a back end. A failure is recorded, and the rest go on."""
+"""Run a plan's jobs on a back end. A failure is recorded, and the rest go on."""
 
-from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -15,16 +14,16 @@ from pape.experiments.backends.isolation import JobFailure
 from pape.experiments.backends.local import ProcessBackend
 from pape.experiments.cache import DamagedEntryError, Entry
 from pape.experiments.datasets.dataset import Design
-from pape.experiments.stages.data import CachedDataset, dataset_key, find_prepared, prepare
-from pape.experiments.stages.estimates import UndeclaredStateError
-from pape.experiments.sweep.choices import require_metrics
-from pape.experiments.sweep.jobs import Job, estimate_jobs, shared_jobs
+from pape.experiments.stages.data import CachedDataset
+from pape.experiments.stages.estimates import PartialResults, UndeclaredStateError
+from pape.experiments.sweep.graph import Job, JobGraph, Piece
+from pape.experiments.sweep.jobs import Planner
 from pape.experiments.sweep.plan import Plan
-from pape.experiments.sweep.scenario import Scenario, scenarios_of
-from pape.experiments.targets import short_name
+from pape.experiments.sweep.scenario import Scenario
+from pape.experiments.sweep.scheduler import Scheduler
 
 _FAILED_DOWNLOADS_IN_A_ROW = 3  # After these, the network or the server is taken to be down.
-_BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left{postfix}"
+_BAR = "{percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left{postfix}"
 
 
 class Failure(NamedTuple):
@@ -41,17 +40,30 @@ class Outcome:
     """All that a sweep knows beyond what is in the cache."""
 
     prepared: dict[str, CachedDataset] = field(default_factory=dict)
+    scenarios: dict[str, list[Scenario]] = field(default_factory=dict)
+    """By dataset."""
     failures: list[Failure] = field(default_factory=list)
     uncached: dict[Entry, pd.DataFrame] = field(default_factory=dict)
     refused: set[str] = field(default_factory=set)
     """The methods that keep state without saying so."""
     jobs_run: int = 0
 
-    def record(self, job: Job, failure: JobFailure) -> None:
-        names = job.dataset, job.model, job.method
-        self.failures.append(Failure(*names, job.stage, failure.message, failure.traceback))
+    def add(self, job: Job, result: Any) -> None:
+        self.jobs_run += 1
+        if isinstance(result, PartialResults):
+            self.uncached |= result.tables
+            for chunk, failure in result.failures:
+                self._record(job.piece, replace(failure, message=f"chunk {chunk}: {failure.message}"))
+        elif isinstance(result, JobFailure) and result.is_a(DamagedEntryError):
+            raise DamagedEntryError(result.message)
+        elif isinstance(result, JobFailure):
+            self._record(job.piece, job.watchdog.explain(result) if job.watchdog else result)
+
+    def _record(self, piece: Piece, failure: JobFailure) -> None:
+        names = piece.dataset, piece.model, piece.method, piece.stage
+        self.failures.append(Failure(*names, failure.message, failure.traceback))
         if failure.is_a(UndeclaredStateError):
-            self.refused.add(job.method)
+            self.refused.add(piece.method)
 
 
 def run_sweep(plan: Plan) -> Outcome:
@@ -62,68 +74,36 @@ def run_sweep(plan: Plan) -> Outcome:
         @cache
         def backend() -> Backend:  # A run that is all cached starts no workers.
             isolated = settings.timeout is not None
-            workers = open_backend(settings.backend, settings.n_jobs, settings.dask, isolated)
-            return stack.enter_context(workers)
+            return stack.enter_context(
+                open_backend(settings.backend, settings.n_jobs, settings.dask, isolated)
+            )
 
-        _prepare(plan, fetch(plan, outcome), backend, outcome)
-        datasets = list(outcome.prepared.values())
-        scenarios = [scenario for data in datasets for scenario in scenarios_of(plan, data)]
-        _discard_refreshed(plan, scenarios)
-        shared = [job for data in datasets for job in shared_jobs(plan, data)]
-        planned = list(estimate_jobs(plan, scenarios, workers=1))
-        if not shared and not planned:
-            return outcome
-        with _progress("Models and weights", shared + planned) as bar:
-            _run(shared, backend(), bar, outcome)
-            scored = [s for s in scenarios if s.realized.exists() and not s.reason_to_drop()]
-            estimation = list(estimate_jobs(plan, scored, backend().workers))
-            bar.total = bar.n + 1.000001 * sum(job.effort for job in estimation)
-            bar.set_description("Estimates")
-            for job, uncached in _run(estimation, backend(), bar, outcome):
-                outcome.uncached |= uncached.tables
-                for chunk, failure in uncached.failures:
-                    outcome.record(job, replace(failure, message=f"chunk {chunk}: {failure.message}"))
-    return outcome
+        planner = Planner(plan, gpus=cache(lambda: list(backend().gpus().values())))
+        if graph := JobGraph(planner.jobs(fetch(plan, outcome))):
+            if isinstance(workers := backend(), ProcessBackend):
+                workers.warm_up(len(graph.pieces()), plan.methods[0].target)
+            _run(graph, workers, outcome)
+    names = [design.info.name for design in plan.designs if design.info.name in planner.prepared]
+    return replace(
+        outcome, prepared={name: planner.prepared[name] for name in names}, scenarios=planner.scenarios
+    )
 
 
-def _discard_refreshed(plan: Plan, scenarios: list[Scenario]) -> None:
-    for scenario in scenarios:
-        for method in scenario.methods:
-            if {method.key, short_name(method.key)} & set(plan.settings.refresh):
-                for batch in scenario.all_batches(method):
-                    batch.entry.discard()
-                    if batch.weights and not isinstance(method.density_ratio, str):
-                        batch.weights.discard()
-
-
-def _progress(description: str, work: list[Job]) -> tqdm:
-    total = 1.000001 * sum(job.effort for job in work)  # tqdm objects if rounding carries it past the total
-    return tqdm(desc=description, total=total, bar_format=_BAR, smoothing=0, mininterval=1)
-
-
-def _run(work: Iterable[Job], backend: Backend, bar: tqdm, outcome: Outcome) -> list[tuple[Job, Any]]:
-    unfinished = dict(enumerate(sorted(work, key=lambda job: -job.effort)))
-    results = []
-
-    def show_oldest_job() -> None:  # so that a job that hangs can be seen
-        oldest = next(iter(unfinished.values()), None)
+def _run(graph: JobGraph, backend: Backend, outcome: Outcome) -> None:
+    def show_oldest(running: list[Job]) -> None:  # so that a job that hangs can be seen
+        oldest = running[0].piece if running else None
         text = f"{oldest.method or oldest.stage} on {oldest.dataset} {oldest.model}".strip() if oldest else ""
         if text != bar.postfix:
-            bar.set_postfix_str(text, refresh=bar.fp.isatty() or len(unfinished) <= backend.workers)
+            bar.set_postfix_str(text, refresh=bar.fp.isatty() or len(running) < backend.workers)
 
-    show_oldest_job()
-    for index, result in backend.run([job.work for job in unfinished.values()]):
-        job = unfinished.pop(index)
-        if not isinstance(result, JobFailure):
-            results.append((job, result))
-        elif result.is_a(DamagedEntryError):
-            raise DamagedEntryError(result.message)
-        else:
-            outcome.record(job, job.watchdog.explain(result) if job.watchdog else result)
-        outcome.jobs_run += 1
-        show_oldest_job()
-        bar.update(job.effort)
-    return results
+    with tqdm(total=1, bar_format=_BAR, smoothing=0, mininterval=1) as bar:
+        for job, result in Scheduler(graph, backend, show_oldest).run():
+            outcome.add(job, result)
+            left = sum(graph.seconds_left.values())  # This job is still among them.
+            bar.total = 1.000001 * (
+                bar.n + max(left, job.piece.seconds)
+            )  # tqdm objects to rounding past the total
+            bar.update(job.piece.seconds)
 
 
 def fetch(plan: Plan, outcome: Outcome) -> list[Design]:
@@ -148,17 +128,3 @@ def fetch(plan: Plan, outcome: Outcome) -> list[Design]:
         else:
             ready.append(design)
     return ready
-
-
-def _prepare(plan: Plan, designs: list[Design], backend: Callable[[], Backend], outcome: Outcome) -> None:
-    keyed = [(design, plan.cache, dataset_key(design)) for design in designs]
-    work = [Job(partial(prepare, *k), 1, "data", k[0].info.name) for k in keyed if not find_prepared(*k)]
-    if work:
-        if isinstance(workers := backend(), ProcessBackend):
-            n_scenarios = sum(len(plan.models(design.info)) for design in designs)
-            workers.warm_up(n_scenarios, plan.methods[0].target)
-        with _progress("Data", work) as bar:
-            _run(work, backend(), bar, outcome)
-    outcome.prepared = {data.info.name: data for k in keyed if (data := find_prepared(*k))}
-    if len(outcome.prepared) == len(plan.designs) and not plan.settings.shard:
-        require_metrics([data.problem for data in outcome.prepared.values()], plan.methods, plan.settings)

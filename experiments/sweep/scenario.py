@@ -1,17 +1,17 @@
 """One monitored model on one dataset: which methods run on it, and where each result lives in the cache."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
 from pape.experiments.cache import Entry
 from pape.experiments.fingerprints import seed_for
-from pape.experiments.stages.data import Block, CachedDataset
+from pape.experiments.stages.data import CachedDataset
 from pape.experiments.stages.estimates import Batch
 from pape.experiments.stages.method_spec import MethodSpec
-from pape.experiments.stages.scores import ModelSpec
+from pape.experiments.stages.training import ModelSpec
 from pape.experiments.sweep.choices import metrics_for, models_for
 from pape.experiments.sweep.plan import Plan
 from pape.metrics.definitions import Metric
@@ -19,20 +19,24 @@ from pape.tracking.replay import NO_LABELS, LabelPolicy
 
 
 def scenarios_of(plan: Plan, data: CachedDataset) -> list["Scenario"]:
-    """Those that are not known to be dropped."""
-    scenarios = (Scenario(plan, data, model) for model in plan.models(data.info))
-    return [scenario for scenario in scenarios if not scenario.reason_to_drop()]
+    every: dict[str, Scenario] = {}
+    every |= {model: Scenario(plan, data, model, every) for model in models_for(data.info, plan.settings)}
+    return [every[model] for model in plan.models(data.info)]
 
 
 def diagnostics_of(plan: Plan, data: CachedDataset) -> Entry:
     return plan.entry("diagnostics", data.whole_fingerprint)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Scenario:
     plan: Plan
     data: CachedDataset
     model: str
+    siblings: dict[str, "Scenario"] = field(repr=False)
+    """The dataset's, by model. Some may belong to other shards."""
+    training: dict[str, str] = field(default_factory=dict)
+    """The key of its scores, and the hardware. Once found, it stays, whatever other runs do to the cache."""
 
     @property
     def names(self) -> tuple[str, str]:
@@ -56,26 +60,23 @@ class Scenario:
         if self.model in self.data.info.ready_models:
             return None
         model = self.plan.trainable[self.model]
-        return ModelSpec(self.model, model.kind.family, {"random_state": self.seed} | model.settings)
+        on_cpu = {"device": "cpu"} if model.kind.takes_device else {}  # unless its job is given a GPU
+        return ModelSpec(self.model, model.kind.family, {"random_state": self.seed} | model.settings | on_cpu)
+
+    @cached_property
+    def reason_not_to_run(self) -> str:
+        lacks_metrics = (
+            "" if self.metrics else f"None of the metrics fits a {self.data.problem.name} problem."
+        )
+        return (
+            self.plan.reason_to_drop(self.data.info, self.data.size)
+            or lacks_metrics
+            or self._reason_not_to_train()
+        )
 
     def reason_to_drop(self) -> str:
         """As far as is known yet: the last reasons need the model's scores."""
-        chunks = self.plan.settings.chunks
-        size = self.data.size
-        problem = self.data.problem.name
-        is_short = size.reference_rows < max(chunks.sizes) * chunks.min_reference
-        if is_short and not self.data.info.sets_chunks:
-            return (
-                f"The reference has {size.reference_rows:,} rows, under the {chunks.min_reference} whole chunks "
-                f"of {max(chunks.sizes):,} that chunks.min_reference and chunks.sizes require."
-            )
-        if not size.chunks:
-            return "Production holds no whole chunk of chunks.sizes."
-        if not self.metrics:
-            return f"None of the metrics fits a {problem} problem."
-        return self._reason_not_to_train() or (
-            self.realized.notes()["dropped"] if self.realized.exists() else ""
-        )
+        return self.reason_not_to_run or (self._realized_notes["dropped"] if self.is_realized() else "")
 
     def _reason_not_to_train(self) -> str:
         if not self.recipe:
@@ -89,9 +90,9 @@ class Scenario:
         )
 
     def others(self, method: MethodSpec) -> list["Scenario"]:
-        """The models whose scores the method gets. They may belong to other shards."""
-        models = models_for(self.data.info, self.plan.settings) if method.needs.other_models else []
-        others = (replace(self, model=model) for model in sorted(models) if model != self.model)
+        """The models whose scores the method gets."""
+        models = self.siblings if method.needs.other_models else []
+        others = (self.siblings[model] for model in sorted(models) if model != self.model)
         return [other for other in others if not other._reason_not_to_train()]
 
     def has_features(self, method: MethodSpec) -> bool:
@@ -115,14 +116,29 @@ class Scenario:
             return "It needs features, and has none."
         return ""
 
-    @property
+    @cached_property
     def methods(self) -> list[MethodSpec]:
         return [method for method in self.plan.methods if not self.reason_to_skip(method)]
 
     @cached_property
-    def scores(self) -> Entry:
+    def training_entry(self) -> Entry:
         how = [self.plan.trainable[self.model].fingerprint, self.seed] if self.recipe else self.model
-        return self.plan.entry("scores", self.data.fingerprint, self.data.problem.to_json(), how)
+        return self.plan.entry("training", self._rows_key, how)
+
+    def find_training(self) -> dict[str, str]:
+        """Empty until the model has been trained."""
+        if not self.training and self.training_entry.exists():
+            notes = self.training_entry.notes()
+            self.training = notes if self.plan.cache.entry("scores", notes["scores"]).exists() else {}
+        return self.training
+
+    @property
+    def scores(self) -> Entry:
+        return self.plan.cache.entry("scores", self.training["scores"])
+
+    @cached_property
+    def _rows_key(self) -> list[Any]:
+        return [self.data.fingerprint, self.data.problem.to_json()]
 
     @cached_property
     def _metric_key(self) -> list[Any]:
@@ -134,7 +150,14 @@ class Scenario:
     def realized(self) -> Entry:
         chunks = self.data.whole_fingerprint, self.data.blocks[0].positions.start
         how = self._metric_key, self.plan.settings.chunks.se_samples, self.seed, self.data.info.has_domains
-        return self.plan.entry("realized", self.scores.path.stem, chunks, how)
+        return self.plan.entry("realized", self._rows_key, self.scores.key, chunks, how)
+
+    def is_realized(self) -> bool:
+        return bool(self.training) and self.realized.exists()
+
+    @cached_property
+    def _realized_notes(self) -> dict[str, Any]:
+        return self.realized.notes()
 
     def policies(self, method: MethodSpec) -> list[LabelPolicy]:
         if not method.needs.labels:
@@ -146,16 +169,21 @@ class Scenario:
     def batches(self, method: MethodSpec, policy: LabelPolicy) -> Iterator[Batch]:
         if not method.traits.chooses:
             policy = replace(policy, choice="random")
-        how = [self.scores.path.stem, method.fingerprint, self._metric_key, method.confidence, self.seed]
+        how = [
+            self._rows_key,
+            self.scores.key,
+            method.fingerprint,
+            self._metric_key,
+            method.confidence,
+            self.seed,
+        ]
         if policy.age is not None:
             how.append(self.data.timing_fingerprint)
-        how += [[other.model, other.scores.path.stem] for other in self.others(method)]
+        how += [[other.model, other.find_training().get("scores")] for other in self.others(method)]
+        shared = self.weights(method)
         for block in self.data.series if method.needs.labels else self.data.blocks:
-            # Without features, weights depend on the scores, so each method makes its own.
-            weights = (
-                self._weights(method, block) if method.density_ratio and self.has_features(method) else None
-            )
-            parts = how, asdict(policy), block.fingerprint, weights and weights.path.stem
+            weights = shared.get(block.positions)
+            parts = how, asdict(policy), block.fingerprint, weights and weights.key
             yield Batch(block.positions, self.plan.entry("estimates", *parts), weights, policy)
 
     def all_batches(self, method: MethodSpec) -> list[Batch]:
@@ -168,7 +196,12 @@ class Scenario:
         is_named = isinstance(method.density_ratio, str)
         return 0 if is_named else seed_for(self.plan.settings.seed, self.names[0])
 
-    def _weights(self, method: MethodSpec, block: Block) -> Entry:
+    def weights(self, method: MethodSpec) -> dict[range, Entry]:
+        """For each block of chunks. Without features, weights depend on the scores, so each method makes its own."""
+        if not (method.density_ratio and self.has_features(method)):
+            return {}
         how = self.plan.ratio_fingerprints[method.key], self.ratio_seed(method)
-        chunks = block.fingerprint, block.positions.start
-        return self.plan.entry("weights", self.data.fingerprint, chunks, how)
+        entry = partial(self.plan.entry, "weights", self.data.fingerprint, how)
+        return {
+            block.positions: entry(block.fingerprint, block.positions.start) for block in self.data.blocks
+        }

@@ -1,4 +1,5 @@
 import importlib
+import math
 import os
 import shutil
 import socket
@@ -13,6 +14,7 @@ import backend_test_jobs
 import pyarrow
 import pytest
 from dask_cluster import dask_cluster, wait_for
+from scheduled_jobs import results_of
 
 from pape.errors import InputError, MissingDependencyError
 from pape.experiments.backends import open_backend
@@ -36,12 +38,6 @@ def my_jobs(tmp_path, monkeypatch):
 def backend_dask():
     pytest.importorskip("dask_jobqueue")
     return importlib.import_module("pape.experiments.backends.cluster")
-
-
-def results_of(backend, jobs):
-    finished = list(backend.run(jobs))
-    assert sorted(index for index, _ in finished) == list(range(len(jobs)))
-    return [result for _, result in sorted(finished, key=lambda pair: pair[0])]
 
 
 def squares(my_jobs, count):
@@ -100,12 +96,14 @@ def test_in_process_jobs_leave_the_process_as_it_was(my_jobs):
 def test_workers_do_not_outlive_a_killed_parent(my_jobs, name):
     skip_without(name)
     script = f"""
-from contextlib import contextmanager
+import sys
 from functools import partial
+sys.path.append({str(Path(backend_test_jobs.__file__).parent)!r})
 import my_jobs
+from scheduled_jobs import results_of
 from pape.experiments.backends import open_backend
 with open_backend({name!r}, {2 if name == "local" else 1}, {{}}) as backend:
-    list(backend.run([partial(my_jobs.stall_the_first_time, "started")]))
+    results_of(backend, [partial(my_jobs.stall_the_first_time, "started")])
 """
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL) as parent:
         try:
@@ -190,6 +188,7 @@ def slurm(tmp_path, monkeypatch, backend_dask):
         return {
             "cores": 1,
             "memory": "4GB",
+            "walltime": "02:00:00",
             "queue": "short",
             "nanny": False,
             "scheduler_options": {"host": "127.0.0.1"},
@@ -209,6 +208,7 @@ def test_slurm_jobs_are_submitted_used_and_cancelled(my_jobs, slurm):
         assert results_of(backend, squares(my_jobs, 3)) == [0, 1, 4]
     script = Path("job.sh").read_text()
     assert "#SBATCH -p short" in script
+    assert "#SBATCH -t 02:00:00" in script
     assert "--nthreads 1" in script
     assert Path("cancelled.id").read_text() == Path("job.id").read_text()
 
@@ -227,13 +227,46 @@ def test_a_refusal_by_slurm_is_reported(slurm):
         ("local", 1, {"slurm": {"cores": 1}}, "need backend=dask"),
         ("dask", 1, {"address": "unused", "slurm": {"cores": 1}}, "not both"),
         ("dask", 1, {"slurm": {"cores": 1}, "jobs": 1}, "cores and memory"),
-        ("dask", 1, {"slurm": {"cores": 1, "memory": "1GB"}, "jobs": 0}, "dask.jobs"),
+        ("dask", 1, {"slurm": {"cores": 1, "memory": "1GB"}, "jobs": 1}, "needs a walltime"),
+        ("dask", 1, {"slurm": {"cores": 1, "memory": "1GB", "walltime": 60}, "jobs": 0}, "dask.jobs"),
     ],
 )
 def test_bad_settings(name, n_jobs, settings, message):
     skip_without(name)
     with pytest.raises(InputError, match=message), open_backend(name, n_jobs, settings):
         pass
+
+
+@pytest.mark.parametrize(
+    ("walltime", "minutes"),
+    [
+        (90, 90),
+        ("1:30", 1.5),
+        ("02:00:00", 120),
+        ("1-2", 1560),
+        ("1-2:30", 1590),
+        ("0", math.inf),
+        ("UNLIMITED", math.inf),
+    ],
+)
+def test_a_walltime_is_read_as_slurm_reads_it(backend_dask, walltime, minutes):
+    assert backend_dask.walltime_seconds({"walltime": walltime}) == 60 * minutes
+
+
+def test_each_gpu_of_a_cluster_gets_one_worker(tmp_path, backend_dask):
+    def pretend(gpus):
+        from pape.experiments.backends import cluster
+
+        cluster.visible_gpus = lambda: gpus
+
+    with (
+        dask_cluster(tmp_path, workers=3) as cluster,
+        open_backend("dask", -1, {"address": cluster.address}) as backend,
+    ):
+        first, second, third = backend.usable()
+        backend._client.run(pretend, {"a": "cuda:0"}, workers=[first, second])
+        backend._client.run(pretend, {"a": "cuda:0", "b": "cuda:1"}, workers=[third])
+        assert backend.gpus() == {first: "cuda:0", third: "cuda:1"}
 
 
 def test_missing_extra(monkeypatch):

@@ -11,7 +11,7 @@ import pytest
 from pape.experiments.cli import main
 from pape.experiments.reporting import Run
 from pape.experiments.reporting.run_format import CASE, POLICY
-from pape.experiments.sweep import running
+from pape.experiments.sweep import jobs
 
 REFERENCE = Path(__file__).parents[2] / "results/reference"
 POOL = ["designs=[covariate_shift]", "tasks=[mobility]", "draws.repeats=1", "models=[lightgbm]"]
@@ -53,7 +53,7 @@ def test_no_stored_run_is_left_out():
 
 def keep_chunks(monkeypatch, count, in_order):
     """An estimate depends on no later chunk and, without labels, on no other. So the rest can be left out."""
-    prepare = running.prepare
+    prepare = jobs.prepare
 
     def prepare_fewer(design, *arguments):
         dataset = design.build()
@@ -62,7 +62,7 @@ def keep_chunks(monkeypatch, count, in_order):
         chunks = dataset.chunks.iloc[kept].reset_index(drop=True)
         prepare(SimpleNamespace(build=lambda: replace(dataset, chunks=chunks)), *arguments)
 
-    monkeypatch.setattr(running, "prepare", prepare_fewer)
+    monkeypatch.setattr(jobs, "prepare", prepare_fewer)
 
 
 @pytest.mark.slow

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -109,6 +110,67 @@ def test_damaged_entries_are_computed_again(bench, cached, damage):
         path.write_bytes(damage(path.read_bytes()))
     after = bench("methods=[cbpe]")
     assert_frame_equal(after.estimates, before.estimates, check_exact=True)
+
+
+UNREPEATABLE = """
+import os
+
+import numpy as np
+
+
+class Model:
+    def fit(self, X, y):
+        return self
+
+    def predict_proba(self, X):
+        p = 1 / (1 + np.exp(-X[:, -1] - X[:, 0] - float(os.environ["HARDWARE"])))
+        return np.column_stack([1 - p, p])
+
+
+class AsksForModel:
+    def fit(self, X, y, scores, model):
+        pass
+
+    def estimate(self, X, scores):
+        return {"accuracy": 0.5}
+"""
+
+
+@pytest.fixture
+def on_hardware(bench, folder, monkeypatch):
+    """Runs a model whose scores depend on something that no key can see."""
+    (folder / "my_module.py").write_text(UNREPEATABLE)
+
+    def run(hardware, *overrides, status=0):
+        monkeypatch.setenv("HARDWARE", str(hardware))
+        return bench("models=[my_module.Model]", "metrics=[accuracy]", *overrides, status=status)
+
+    return run
+
+
+@pytest.mark.parametrize("lost", ["scores", "training"])
+def test_a_model_that_is_trained_again_gets_new_estimates(on_hardware, folder, lost):
+    first = on_hardware(0, "methods=[test_set,cbpe]")
+    shutil.rmtree(folder / "cache/v1" / lost)
+    second = on_hardware(1, "methods=[test_set,cbpe]")
+    afresh = on_hardware(1, "methods=[test_set,cbpe]", "cache_dir=afresh")
+    assert_frame_equal(second.estimates, afresh.estimates, check_exact=True)
+    assert first.manifest["trainings"] != second.manifest["trainings"] == afresh.manifest["trainings"]
+
+
+def test_the_same_scores_keep_their_estimates(on_hardware, folder, cached):
+    on_hardware(0, "methods=[cbpe]")
+    before = cached().filter(like="/estimates/")
+    on_hardware(0, "methods=[cbpe]", "refresh=[Model]")
+    assert len(before) and cached().filter(like="/estimates/").equals(before)
+
+
+def test_a_method_gets_only_the_model_that_gave_the_scores(on_hardware):
+    on_hardware(0, "methods=[test_set]")
+    asking = "methods=[my_module.AsksForModel]"
+    (error,) = on_hardware(1, asking, status=1).failures["error"]
+    assert "refresh=[my_module.Model]" in error
+    assert on_hardware(1, asking, "refresh=[my_module.Model]").failures.empty
 
 
 def test_shards_hold_the_whole_run_once(bench, small):

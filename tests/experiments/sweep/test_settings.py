@@ -72,12 +72,14 @@ def test_without_xgboost_the_default_models_run_and_say_so(bench, uninstalled, c
 
 def test_a_dry_run_of_the_paper_is_one_screen_and_writes_nothing(folder, capsys, uninstalled):
     pytest.importorskip("dask_jobqueue")
-    slurm = ["backend=dask", "dask.slurm={cores:4,memory:8GB,queue:short}", "dask.jobs=3"]
+    slurm = ["backend=dask", "dask.slurm={cores:4,memory:8GB,queue:short,walltime:30}", "dask.jobs=3"]
     paper = ["experiment=paper", "dry_run=true", "census.download=false", *slurm]
     assert main(paper) == 0
     shown = capsys.readouterr().out
     for words in ["200 of 200 files", "250 datasets, 1,250 scenarios", "CPU hours", "GB", "#SBATCH -p short"]:
         assert words in shown
+    assert "on 12 workers and no GPU" in shown
+    assert "The walltime is shorter than the run" in shown
     assert len(shown.splitlines()) < 30
     total, *parts = (
         float(hours) for hours in re.findall(r" (\d+\.\d)\b", shown.split("Time")[1].split("Memory")[0])
