@@ -229,7 +229,7 @@ def _merge_manifests(runs: list[Run], notes: list[str]) -> dict[str, Any]:
         "aggregation": "geometric" if "geometric" in distinct("aggregation") else "mean",
         "stand_in_limits": all(manifest.get("stand_in_limits") for manifest in manifests),
         "merge_notes": [*joined("merge_notes"), *notes],
-        **{key: united(key) for key in ("methods", "metrics")},
+        **{key: united(key) for key in ("methods", "metrics", "trainings")},
         **{key: joined(key) for key in ("figures", "skipped")},
     }
     if not all(run.is_migrated for run in runs):

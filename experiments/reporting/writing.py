@@ -17,7 +17,7 @@ from pape.experiments.reporting.run import Run
 from pape.experiments.reporting.run_format import COLUMNS
 from pape.experiments.reporting.text.page import render
 
-_HOW_IT_WAS_RUN = ("experiment", "command", "config", "packages", "format_version")
+_HOW_IT_WAS_RUN = ("experiment", "command", "config", "packages", "trainings", "format_version")
 _CHECKOUT = ("commit", "uncommitted_changes")
 _DAMAGED = (OSError, EOFError, KeyError, RuntimeError, ValueError, zipfile.BadZipFile)
 

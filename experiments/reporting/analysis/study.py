@@ -75,10 +75,14 @@ class Analysis:
         return cases_to_rank_on(self.scores, self.view)
 
     @cached_property
-    def ranking(self) -> list[str]:
-        """The methods that can be ranked, best first."""
+    def mean_nmae(self) -> pd.Series:
+        """Of the methods that can be ranked, best first."""
         complete = [method for method in self.candidates if method in self.ranked_on.complete_methods]
-        return list(self.ranked_on.average(self.ranked_on.loss[complete]).sort_values(kind="stable").index)
+        return self.ranked_on.average(self.ranked_on.loss[complete]).sort_values(kind="stable")
+
+    @cached_property
+    def ranking(self) -> list[str]:
+        return list(self.mean_nmae.index)
 
     @cached_property
     def baseline(self) -> str | None:
@@ -146,13 +150,19 @@ class Study:
         focus, baseline = map(self._selected_key, [self.view.focus, self.view.baseline])
         self.view = replace(self.view, focus=focus, baseline=baseline)
 
-        self.parts, self.overall = self._analyse(self.policies[0])
+        self.parts, self.overall = self._analyse(self.policies[0], self.columns(self.policies[0]))
 
     def columns(self, policy: LabelPolicy) -> dict[str, str]:
         """The column of `scores` for each method under a policy. Label-free methods stand beside them all."""
+        return {method: key for method, key in self._all_columns(policy).items() if key not in self.redundant}
+
+    def _all_columns(self, policy: LabelPolicy) -> dict[str, str]:
         keys = {key: column_key(key, policy) if key in self.label_users else key for key in self.methods}
-        present = set(self.scores.methods) - self.redundant
-        return {method: key for method, key in keys.items() if key in present}
+        return {method: key for method, key in keys.items() if key in self.scores.estimate}
+
+    def under(self, policy: LabelPolicy) -> tuple[list[Analysis], Analysis | None]:
+        """`parts` and `overall` as a reader gets them who names this policy alone, so with every rival."""
+        return self._analyse(policy, self._all_columns(policy))
 
     @property
     def analyses(self) -> list[Analysis]:
@@ -279,9 +289,11 @@ class Study:
             raise InputError(f"{name} has no estimates: it was skipped, or another variant was selected.")
         return kept[0]
 
-    def _analyse(self, policy: LabelPolicy) -> tuple[list[Analysis], Analysis | None]:
+    def _analyse(
+        self, policy: LabelPolicy, columns: dict[str, str]
+    ) -> tuple[list[Analysis], Analysis | None]:
         """Under one policy: each problem, and all problems together if some method covers them."""
-        scores = self.scores.of_methods(self.columns(policy))
+        scores = self.scores.of_methods(columns)
         problem = scores.cases["problem"]
         names = sorted(problem.unique())
         if len(names) == 1:

@@ -12,7 +12,7 @@ from pape.experiments.reporting.figures import plotting
 from pape.experiments.reporting.figures.plotting import Drawing, elide
 from pape.experiments.reporting.text import wording
 
-# The values at which a cell is white, and at which it is darkest.
+# The values at which a cell is white, and at which it is strongest.
 _NMAE_SHADES = (0.8, 8)
 _SHORTFALL_SHADES = (0, 0.5)
 
@@ -47,7 +47,7 @@ def conditions(analysis: Analysis) -> Drawing | None:
         axes.set_title(title, loc="left")
     names = [elide(name, 1.2) for name in nmae.columns]
     grids[-1].set_xticks(np.arange(len(names)) + 0.5, names, rotation=35, ha="right", rotation_mode="anchor")
-    notes = ["Darker orange is worse.", *wording.scope_notes(analysis.ranked_on)]
+    notes = ["Stronger orange is worse.", *wording.scope_notes(analysis.ranked_on)]
     notes += wording.notes_on(analysis, analysis.answered)
     return Drawing("Where each method holds and where it breaks", figure, notes)
 

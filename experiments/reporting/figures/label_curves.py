@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 
-from pape.experiments.reporting.analysis.policies import ALL, EITHER, audits_of
+from pape.experiments.label_policies import display_name
+from pape.experiments.reporting.analysis.policies import ALL, audits_of
 from pape.experiments.reporting.analysis.study import Study
 from pape.experiments.reporting.figures import plotting
 from pape.experiments.reporting.figures.plotting import GREY, Drawing, style_of
 from pape.experiments.reporting.text import wording
+from pape.tracking.replay import NO_LABELS
 
 _LEAST_TICK_GAP = 0.11  # of the axis
 
@@ -34,7 +36,7 @@ def _label_curves(study: Study, rows: pd.DataFrame, x: str, x_label: str, title:
     problems = rows.loc[uses_labels, "problem"].unique()
     figure, panels, columns = plotting.new_panels(study.view.width, len(problems), 2.1)
     entries: dict[str, Artist] = {}
-    best_free = []
+    best = []
     for place, (axes, problem) in enumerate(zip(panels, problems, strict=True)):
         here = rows["problem"] == problem
         for method, points in rows[here & uses_labels].groupby("method", sort=False):
@@ -44,13 +46,10 @@ def _label_curves(study: Study, rows: pd.DataFrame, x: str, x_label: str, title:
                 style |= {"linestyle": ":", "markerfacecolor": "white"} if chosen else {}
                 (line,) = axes.plot(curve[x], curve["nmae"], **style)
                 entries[study.label(method) + ", chosen rows" * chosen] = line
-        free = rows[here & ~uses_labels & (rows["method"] != EITHER)]
-        free = free[~free["method"].map(study.run.is_oracle).astype(bool)]
-        if len(free):
-            best = free.loc[free["nmae"].idxmin()]
-            line = axes.axhline(best["nmae"], color=GREY, linestyle="--", linewidth=0.8)
-            entries["Best label-free method"] = line
-            best_free.append(study.label(best["method"]) + f" ({problem})" * (len(problems) > 1))
+        if len(unlabelled := _without_labels(study, problem)):
+            line = axes.axhline(unlabelled.min(), color=GREY, linestyle="--", linewidth=0.8)
+            entries["The best without labels"] = line
+            best.append(study.label(unlabelled.idxmin()) + f" on {problem} problems" * (len(problems) > 1))
         axes.set_xscale("function", functions=(_signed_root, lambda root: root * np.abs(root)))
         ticks = _spaced(np.unique(rows.loc[here & uses_labels, x]))
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
@@ -59,12 +58,21 @@ def _label_curves(study: Study, rows: pd.DataFrame, x: str, x_label: str, title:
         plotting.label_log_axis(axes.yaxis)
     plotting.add_legend(figure, list(entries.items()))
     notes = ["The horizontal axis is in square roots.", *wording.scope_notes(study.scores)]
-    notes += [f"The best label-free method is {wording.listed(best_free)}."] if best_free else []
+    notes += [f"The best without labels is {wording.listed(best)}."] if best else []
     missing = rows.loc[uses_labels & (rows["missing_share"] > 0), "method"].unique()
     if len(missing):
         names = wording.listed(map(study.label, missing))
         notes.append(f"{names} missed cases, each charged the worst possible error.")
     return Drawing(title, figure, notes)
+
+
+def _without_labels(study: Study, problem: str) -> pd.Series:
+    """The NMAE of the methods that the verdict ranks without labels. A tracker that got none is one of them."""
+    rows = study.by_policy[(study.by_policy["group"] == ALL) & (study.by_policy["problem"] == problem)]
+    rows = rows[(rows["labels"] == display_name(NO_LABELS)) | ~rows["method"].isin(study.label_users)]
+    ranked = [key for key in study.methods if not study.run.is_oracle(key)]
+    rows = rows[rows["method"].isin(ranked) & np.isfinite(rows["nmae"]) & (rows["nmae"] > 0)]
+    return rows.set_index("method")["nmae"]
 
 
 def _by_choice(points: pd.DataFrame) -> list[tuple[bool, pd.DataFrame]]:

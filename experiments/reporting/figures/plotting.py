@@ -23,7 +23,7 @@ from pape.experiments.reporting.text.table import one_line
 _LETTERS_AN_INCH = 18
 _NARROWEST_PANEL = 1.6  # inches
 GREY = "#666666"
-TEST_SET_GREY = "#999999"
+TEST_SET_GREY = "#929292"
 SETTINGS = {
     "axes.grid": True,
     "axes.axisbelow": True,
@@ -50,33 +50,33 @@ SETTINGS = {
     "ytick.labelsize": 8,
 }
 
-# Okabe and Ito's palette for the main methods and Paul Tol's for the rest. No palette keeps this many
-# colours apart for every reader, so each method has its own marker too.
+# Okabe and Ito's palette for the main methods and Paul Tol's for the rest, darkened to a contrast of 3 to 1 on
+# a light page and a dark one. No palette keeps this many colours apart, so each method has its own marker too.
 _LOOKS = {
     "test_set": (TEST_SET_GREY, "x"),
     "reverse_testing": ("#CC79A7", "v"),
-    "cot": ("#999933", "<"),
-    "atc": ("#56B4E9", ">"),
+    "cot": ("#929230", "<"),
+    "atc": ("#4999C6", ">"),
     "doc": ("#882255", "P"),
-    "cbpe": ("#E69F00", "s"),
+    "cbpe": ("#C28600", "s"),
     "importance_weighting": ("#009E73", "^"),
     "pape": ("#0072B2", "o"),
     "doubly_robust": ("#D55E00", "D"),
     "dle": ("#997700", "s"),
     "tracker": ("#AA0044", "o"),
-    "labels_alone": ("#999999", "v"),
-    "latest_labelled": ("#56B4E9", "^"),
+    "labels_alone": ("#929292", "v"),
+    "latest_labelled": ("#4999C6", "^"),
     "ppi": ("#0072B2", "s"),
     "active_inference": ("#009E73", "P"),
-    "stratified_audit": ("#999933", "X"),
+    "stratified_audit": ("#929230", "X"),
     "pooled_labels": ("#CC79A7", "<"),
-    "pooled_residuals": ("#E69F00", ">"),
+    "pooled_residuals": ("#C28600", ">"),
     "recent_residual": ("#332288", "d"),
-    "wait_for_maturity": ("#44AA99", "h"),
+    "wait_for_maturity": ("#40A090", "h"),
     "completeness": ("#882255", "p"),
-    "average_confidence": ("#DDCC77", "p"),
+    "average_confidence": ("#9F9255", "p"),
     "cott": ("#666633", "3"),
-    "classwise_atc": ("#44AA99", "4"),
+    "classwise_atc": ("#40A090", "4"),
     "classwise_doc": ("#AA4499", "+"),
     "disagreement": ("#222255", "8"),
     "agreement_on_the_line": ("#225555", "H"),
@@ -87,7 +87,7 @@ _LOOKS = {
     "oracle_weights": ("#555555", "1"),
     "oracle_probabilities": ("#000000", "*"),
 }
-_SPARE_COLOURS = ["#EE3377", "#222255", "#33BBEE", "#CC3311", "#225555", "#997700", "#AA3377"]
+_SPARE_COLOURS = ["#EE3377", "#222255", "#2B9CC7", "#CC3311", "#225555", "#997700", "#AA3377"]
 _SPARE_MARKERS = "osD^vPXph<>"
 _TICK_STEPS = [(1, 1.5, 2, 3, 5, 7), (1, 2, 3, 5), (1, 2, 5), (1, 3), (1,)]
 

@@ -23,33 +23,30 @@ def claim_tables(analysis: Analysis) -> list[TextTable]:
         for metric in published.METRICS
     ]
     notes = [
-        "Best means the lowest NMAE among the paper's methods.",
+        "Best means the lowest NMAE among the paper's methods. Within noise means that the interval holds zero.",
         _basis(analysis),
         wording.resampling_note(analysis.scores),
     ]
-    header = ["Claim", "In this run", "PAPE against the best other"]
+    header = ["Claim", "Verdict", "The best other", "PAPE against it, uncorrected"]
     return [
         _distances(errors),
-        TextTable("claims", "The paper's claims", header, rows, notes, text_columns=2),
+        TextTable("claims", "The paper's claims", header, rows, notes, text_columns=3),
     ]
 
 
-def _verdict(analysis: Analysis, errors: pd.DataFrame, metric: str) -> tuple[str, str]:
+def _verdict(analysis: Analysis, errors: pd.DataFrame, metric: str) -> tuple[str, str, str]:
     rivals = [key for key, cells in published.TABLE.items() if metric in cells and key != _CLAIMED]
     ran = [key for key in rivals if (metric, key) in errors.index]
     if (metric, _CLAIMED) not in errors.index or not ran:
-        return "Not tested", ""
+        return "Not tested", "", ""
     nmae = errors.loc[metric, "nmae"]
     rival = min(ran, key=nmae.get)
-    name = published.NAMES[rival]
     pair = pairs_with(_CLAIMED, analysis.comparisons).query("metric == @metric and method == @rival")
     change, lower, upper = pair[CHANGE].iloc[0] if len(pair) else [math.nan] * 3
-    holds = nmae[_CLAIMED] < nmae[rival]
-    verdict = f"Holds, ahead of {name}" if holds else f"Fails: {name} is best"
+    verdict = "Holds" if nmae[_CLAIMED] < nmae[rival] else "Fails"
     verdict += "" if lower > 0 or upper < 0 else ", within noise"
-    if holds and len(ran) < len(rivals):
-        verdict += f"; only {len(ran)} of {len(rivals)} others ran"
-    return verdict, formats.change(change, lower, upper)
+    absent = f"; only {len(ran)} of {len(rivals)} others ran" * (len(ran) < len(rivals))
+    return verdict, published.NAMES[rival] + absent, formats.change(change, lower, upper)
 
 
 def _distances(errors: pd.DataFrame) -> TextTable:

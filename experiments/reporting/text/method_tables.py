@@ -133,8 +133,7 @@ def leaderboard_table(analysis: Analysis) -> TextTable:
         "CPU time includes fitting.",
     ]
     if board["win_rate"].notna().any():
-        notes.append(f"{wording.correction_note(analysis)} Intervals are not corrected.")
-        notes.append(f"Wins: cases with less error than {against}.")
+        notes += [wording.correction_note(analysis), f"Wins: cases with less error than {against}."]
     methods = list(board["method"])
     return method_table(analysis, "leaderboard", "Leaderboard", columns, notes, methods, of_means=True)
 

@@ -38,13 +38,12 @@ def breakdown_tables(analysis: Analysis) -> Iterator[TextTable]:
 
         if by in ("task", "size") and analysis.baseline:
             columns = {group: column_of(part, formats.change, *CHANGE) for group, part in groups.items()}
-            note = "95% intervals from a paired bootstrap over independent datasets"
+            units = "independent datasets"
             if len(in_blocks := rows.loc[rows["resampled"] == "blocks", "group"].unique()):
                 fewest = fewest_units(analysis.scores.geometric)
-                note += f", or over blocks of chunks with fewer than {fewest} ({', '.join(in_blocks)})"
+                units += f", or over blocks of chunks with fewer than {fewest} ({', '.join(in_blocks)})"
             title = f"Change in mean NMAE against {analysis.run.label(analysis.baseline)}, by {name}"
-            notes = [f"{note}. They are not corrected for their number."]
-            yield method_table(analysis, f"change_by_{by}", title, columns, notes)
+            yield method_table(analysis, f"change_by_{by}", title, columns, [wording.bootstrap_note(units)])
 
 
 def _transposed_if_wide(table: TextTable, corner: str) -> TextTable:

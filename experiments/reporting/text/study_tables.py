@@ -52,7 +52,7 @@ def policy_tables(study: Study) -> Iterator[TextTable]:
         rows = most_general(rows)
         columns = {
             "NMAE": _column(rows, formats.error, "nmae"),
-            f"{focus} against it": _column(rows, formats.change, *FOCUS_CHANGE),
+            f"{focus} against it, uncorrected": _column(rows, formats.change, *FOCUS_CHANGE),
             "Coverage": _column(rows, formats.share, "coverage"),
             "Lowest": _column(rows, formats.share, "lowest_coverage"),
             "Width": _column(rows, formats.number, "width"),
@@ -161,7 +161,7 @@ def _resampling_note(study: Study, rows: pd.DataFrame) -> str:
     kinds = {"domains": "domains", "blocks": "blocks of chunks"}
     finer = " or ".join(name for kind, name in kinds.items() if kind in {*rows["resampled"]})
     finer = finer and f", or over {finer} where there are fewer than {fewest_units(study.scores.geometric)}"
-    return f"95% intervals from a paired bootstrap over independent tables{finer}."
+    return wording.bootstrap_note(f"independent tables{finer}")
 
 
 def _entry_table(

@@ -7,7 +7,7 @@ import pandas as pd
 from pape.experiments.label_policies import display_name
 from pape.experiments.reporting.analysis.cases import Scores, metric_label
 from pape.experiments.reporting.analysis.comparisons import MEAN, SIGNIFICANT, pairs_with
-from pape.experiments.reporting.analysis.policies import ALL, most_general
+from pape.experiments.reporting.analysis.policies import ALL
 from pape.experiments.reporting.analysis.resampling import fewest_units
 from pape.experiments.reporting.analysis.study import Analysis, Study
 from pape.experiments.reporting.run import Run
@@ -122,15 +122,17 @@ def resampling_note(scores: Scores) -> str:
         return "There are too few chunks for intervals."
     if scores.bootstrap.kind == "datasets":
         tables = f"independent tables, from which the {datasets} datasets come"
-        what = "whole datasets" if units == datasets else tables
-        return f"95% intervals from a paired bootstrap over {units} {what}."
+        return bootstrap_note(f"{units} {'whole datasets' if units == datasets else tables}")
     if scores.bootstrap.kind == "domains":
-        return f"95% intervals from a paired bootstrap over {units} domains: they speak for this source data only."
-    return (
-        f"95% intervals from a paired bootstrap over {units} blocks of consecutive chunks, as there are "
-        f"fewer than {fewest_units(scores.geometric)} independent datasets: "
-        "they speak for this data and its reference only."
+        return bootstrap_note(f"{units} domains: they speak for this source data only")
+    return bootstrap_note(
+        f"{units} blocks of consecutive chunks, as there are fewer than {fewest_units(scores.geometric)} "
+        "independent datasets: they speak for this data and its reference only"
     )
+
+
+def bootstrap_note(units: str) -> str:
+    return f"95% intervals, not corrected for multiple comparisons, from a paired bootstrap over {units}."
 
 
 def correction_note(analysis: Analysis) -> str:
@@ -148,7 +150,7 @@ def alert_note(run: Run) -> str:
 
 
 def verdicts(study: Study) -> list[str]:
-    """Who leads and whom it beats, by the tests in comparisons.csv; then who leads under each other policy."""
+    """Who leads and whom it beats, by the tests in comparisons.csv; then the same under each other policy."""
     sentences = [_verdict(analysis) for analysis in study.analyses if analysis.ranking]
     if not sentences:
         return ["No method can be ranked: none offers every case." if study.parts else "Nothing was scored."]
@@ -159,8 +161,8 @@ def verdicts(study: Study) -> list[str]:
     if len(study.variants) and not study.view.select_on:
         sentences.append(_UNSELECTED_NOTE)
     sentences += selection_notes(study)
-    sentences.append(f"Significant: p < {SIGNIFICANT} after Holm's correction.")
-    return [*sentences, *(_policy_verdict(study, policy) for policy in study.policies[1:])]
+    sentences += [sentence for policy in study.policies[1:] for sentence in _policy_verdicts(study, policy)]
+    return [*sentences, f"Significant: p < {SIGNIFICANT} after Holm's correction within each ranking."]
 
 
 def selection_notes(study: Study) -> list[str]:
@@ -176,25 +178,35 @@ def selection_notes(study: Study) -> list[str]:
     return notes
 
 
-def _policy_verdict(study: Study, policy: LabelPolicy) -> str:
-    """From policies.csv. Its intervals are not corrected, so nothing is called significant."""
-    rows = study.by_policy
-    rows = most_general(rows[(rows["group"] == ALL) & (rows["labels"] == display_name(policy))])
-    rows = rows[~rows["method"].map(study.run.is_oracle).astype(bool)].sort_values("nmae", kind="stable")
-    if rows.empty:
-        return f"With {display_name(policy)} labels, no method offers every case."
-    leader, *others = rows.itertuples()
-    scope = f" on {leader.problem} problems" if len(study.parts) > 1 and leader.problem != ALL else ""
-    text = f"With {display_name(policy)} labels, {study.label(leader.method)} leads{scope}"
-    text += f" with a mean NMAE of {leader.nmae:.2f}"
-    shown = [row for row in others if row is others[0] or row.method == study.focus]
-    return "; ".join([text, *(f"{study.label(row.method)} has {row.nmae:.2f}" for row in shown)]) + "."
+def _policy_verdicts(study: Study, policy: LabelPolicy) -> list[str]:
+    """From the ranking over all problems or, if no method covers them all, from that of each."""
+    parts, overall = study.under(policy)
+    given = f"With {display_name(policy)} labels"
+    ranked = [overall] if overall and overall.ranking else [part for part in parts if part.ranking]
+    sentences = [f"{given}, {_short_verdict(analysis, study.focus)}" for analysis in ranked]
+    return sentences or [f"{given}, no method offers every case."]
+
+
+def _short_verdict(analysis: Analysis, focus: str | None) -> str:
+    """Of the leader's rivals, it names only the runner-up and the focus."""
+    leader, *others = analysis.ranking
+    nmae = analysis.mean_nmae
+    scope = f" on {analysis.problem} problems" * (analysis.problem not in ("", ALL))
+    text = f"{label(analysis, leader)} leads{scope} with a mean NMAE of {nmae[leader]:.2f}"
+    if not others:
+        return f"{text}."
+    beaten = _pairs_of_means(analysis, leader)["p_holm"] < SIGNIFICANT
+    text += f", and significantly beats {beaten.sum()} of {counted(len(others), 'other method')}."
+    for key in (key for key in others if key in (others[0], focus)):
+        more = "significantly more" if beaten[key] else "not significantly more"
+        text += f" {listed([label(analysis, key)])} has {nmae[key]:.2f}, which is {more}."
+    return text
 
 
 def _verdict(analysis: Analysis) -> str:
     ranking = analysis.ranking
     focus = analysis.focus
-    nmae = analysis.leaderboard.set_index("method")["nmae"]
+    nmae = analysis.mean_nmae
     places = {"": "", ALL: "Among the methods that cover every problem, "}
     leader = places.get(analysis.problem, f"On {analysis.problem} problems, ") + label(analysis, ranking[0])
     error = f"a mean NMAE of {nmae[ranking[0]]:.2f}"
@@ -215,10 +227,15 @@ def _verdict(analysis: Analysis) -> str:
     return text
 
 
-def _comparisons_in_words(analysis: Analysis, method: str) -> str:
+def _pairs_of_means(analysis: Analysis, method: str) -> pd.DataFrame:
+    """The method against each other that is ranked, best first."""
     pairs = pairs_with(method, analysis.comparisons)
     others = [key for key in analysis.ranking if key != method]
-    pairs = pairs[pairs["metric"] == MEAN].set_index("method").loc[others]
+    return pairs[pairs["metric"] == MEAN].set_index("method").loc[others]
+
+
+def _comparisons_in_words(analysis: Analysis, method: str) -> str:
+    pairs = _pairs_of_means(analysis, method)
     clear = pairs["p_holm"] < SIGNIFICANT
     better = pairs["change"] < 0
     clauses = [

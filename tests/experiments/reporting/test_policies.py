@@ -1,18 +1,23 @@
 """Runs of several problems and label policies. `made_up_streams` says what every error is."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from made_up_runs import REFERENCE, SE, made_up_run, made_up_streams
 from scipy import stats
 
-from pape.experiments.reporting import markdown_tables
+from pape.experiments.reporting import Run, markdown_tables
 from pape.experiments.reporting.analysis.study import Study
 from pape.experiments.reporting.figures.catalogue import STUDY_FIGURES
+from pape.experiments.reporting.text.sections import sections
 from pape.experiments.reporting.text.wording import verdicts
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
+LABELS = Path(__file__).parents[3] / "results/reference/labels"
 EVERY_STREAM, UNTUNED = stats.gmean([1, 2, 3, 4, 5]), stats.gmean([3, 4, 5])
 
 
@@ -147,3 +152,41 @@ def test_the_verdict_has_a_sentence_for_each_policy(study, rows):
     assert len(sentences) == len(study.policies) - 1
     (late,) = (sentence for sentence in sentences if sentence.startswith("With 3 late labels, "))
     assert f"leads with a mean NMAE of {rows.loc[('all', 'all', '3 late'), 'nmae'].min():.2f}" in late
+
+
+def test_each_policys_sentence_has_the_tests_of_a_report_on_that_policy_alone():
+    run = Run.load(LABELS)
+    study = Study(run)
+    *sentences, rule = verdicts(study)
+    assert rule.startswith("Significant: ")
+    for policy in ("25 random", "25 chosen", "3 late"):
+        (sentence,) = (each for each in sentences if each.startswith(f"With {policy} labels"))
+        alone = Study(run, labels=[policy]).overall
+        leader, second, *_ = alone.ranking
+        pairs = alone.comparisons.query("metric == 'mean' and (method == @leader or against == @leader)")
+        clear = pairs[pairs["p_holm"] < 0.05]
+        assert f"significantly beats {len(clear)} of {len(pairs)} other methods" in sentence
+        is_clear = second in {*clear["method"], *clear["against"]}
+        assert f"has {alone.mean_nmae[second]:.2f}, which is {'' if is_clear else 'not '}signif" in sentence
+
+
+def test_a_clear_lead_under_a_policy_is_called_significant(study):
+    (sentence,) = (each for each in verdicts(study) if each.startswith("With 10 random labels, tracker"))
+    assert re.search(r"beats 2 of 2 other methods\. ppi has [\d.]+, which is significantly more\.$", sentence)
+
+
+def test_every_table_with_an_interval_says_that_it_is_not_corrected():
+    for run in (made_up_streams(chunks=4), made_up_run(datasets=["a_MA", "b_MA"], published_table=True)):
+        tables = [
+            table for table in sections(Study(run)).results if re.search(r"\(\S+ to \S+\)", table.grid())
+        ]
+        assert len(tables) > 4
+        assert [table.name for table in tables if "not corrected" not in table.footnote] == []
+
+
+@pytest.mark.parametrize("name", ["error_against_budget", "error_against_delay"])
+def test_the_best_without_labels_in_a_figure_is_the_verdicts(study, name):
+    drawing = STUDY_FIGURES[name](study)
+    assert verdicts(study)[1].startswith("On binary problems, tracker (ours) leads")
+    assert "without labels is tracker (ours) on binary problems" in " ".join(drawing.notes)
+    assert drawing.figure.axes[0].lines[-1].get_ydata() == pytest.approx([EVERY_STREAM] * 2)

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from chromium import PHONE, chromium, text_faults
 from made_up_runs import analysis_of, made_up_run, made_up_streams
 from markdown_it import MarkdownIt
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 import pape
 from pape.experiments.reporting import markdown_tables, write_report
@@ -151,13 +151,13 @@ def test_the_report_ends_with_a_verdict_on_each_claim_and_what_it_rests_on(tmp_p
         return " ".join(write_report(run, tmp_path).partition("The paper's claims")[2].split())
 
     text = ending({"test_set": 3, "cbpe": 2, "pape": 1, "doubly_robust": 0.1})
-    assert "PAPE is best on AUROC Holds, ahead of CBPE; only 2 of 6 others ran" in text
+    assert "PAPE is best on AUROC Holds CBPE; only 2 of 6 others ran" in text
     assert "2 scenarios, of 1 dataset and 2 models" in text
     assert "a partial run" in text
     text = ending({"doc": 0.3, "pape": 1}, config={"shuffle_production": True})
-    assert text.count("Fails: DoC is best +") == 3
+    assert text.count("Fails DoC; only 1 of") == 3
     assert "not the paper's: shuffle_production" in text
-    assert "Fails: DoC is best" in (tmp_path / "report.html").read_text("utf-8")
+    assert ">Fails</td>" in (tmp_path / "report.html").read_text("utf-8")
     assert ending({"test_set": 3, "cbpe": 2}).count("Not tested") == 3
 
 
@@ -287,13 +287,12 @@ def test_the_latex_compiles_and_fits_its_width_unscaled(report, tmp_path, inches
     assert "box" not in main
 
 
-@needs("chromium")
 def test_the_page_is_legible_on_a_phone_and_follows_dark_mode(report):
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 390, "height": 800}, color_scheme="dark")
+    with chromium() as browser:
+        page = browser.new_page(viewport=PHONE, color_scheme="dark")
         page.goto((report / "report.html").as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") == 390
+        assert text_faults(page) == []
         smallest_text = SETTINGS["xtick.labelsize"] / (5.5 * 72)  # as a share of a figure's width
         assert smallest_text * min(page.eval_on_selector_all("img", "all => all.map(i => i.width)")) >= 11
 

@@ -1,11 +1,9 @@
 """The HTML report as Chromium shows it, on a phone and on a desktop."""
 
-import os
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
+from chromium import DESKTOP, PHONE, chromium, text_faults
 from history_rows import DROP, labels_of, start, unlabelled, week, weeks
 from made_up_estimates import estimates, series
 from monitored_rows import COLUMNS, make_rows
@@ -14,7 +12,6 @@ import pape
 from pape.base.notices import NoticeKind
 from pape.estimators.result import CANNOT_TELL
 
-PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
 ODD = "<img src=x onerror=alert(1)> 東京 " + "W" * 80
 LAYOUT = """() => {
   const texts = [...document.querySelectorAll('body *')]
@@ -84,10 +81,8 @@ CASES = {
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if "CI" in os.environ else pytest.skip)("Chromium is not on the PATH.")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -116,6 +111,7 @@ def test_the_first_screen_answers_and_all_is_legible(show, case):
         layout = page.evaluate(LAYOUT)
         assert layout.pop("smallest") >= 12 and layout.pop("verdict") < viewport["height"]
         assert layout == {"overflow": 0, "clashes": 0, "spills": 0}
+        assert text_faults(page) == []
     assert all("2024-" in plot.locator(".x").first.inner_text() for plot in page.locator(".plot").all()[:3])
 
 
