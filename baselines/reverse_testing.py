@@ -23,12 +23,16 @@ class ReverseTesting(Estimator):
 
     Parameters
     ----------
+    correct_bias : bool, default True
+        False leaves that mean error in, as figure 3 of the PAPE paper does.
     metrics, problem, classes, threshold, categorical, text, logits, positive_label, \
             confidence, diagnostics, random_state
         As for `pape.DoublyRobust`.
     """
 
     needs: ClassVar[Needs] = Needs(problems=("binary",), features=True, more_than_scores=True, effort=1.5)
+
+    correct_bias: bool = True
 
     def _fit(self, reference: Reference) -> None:
         # Census rows repeat often, so each distinct pair of features and label is predicted once.
@@ -58,8 +62,8 @@ class ReverseTesting(Estimator):
         return np.ma.masked_invalid(errors).mean(axis=0).filled(np.nan)
 
     def _estimate(self, chunk: Rows) -> Result:
-        if len(chunk) not in self._bias_by_size:
+        if self.correct_bias and len(chunk) not in self._bias_by_size:
             self._bias_by_size[len(chunk)] = self._bias(len(chunk))
-        values = self._reversed(chunk) + self._bias_by_size[len(chunk)]
+        values = self._reversed(chunk) + self._bias_by_size.get(len(chunk), 0)
         names = [metric.name for metric in self.metrics_]
         return self._result(dict(zip(names, values, strict=True)), self._shift(chunk))

@@ -14,10 +14,12 @@ PAGE = "report.html"
 RESULTS = "results.part"
 TERMINAL = "terminal.part"
 LATEX_MARK = "% Written by pape-report."
+OF_FOCUS = "_focus"  # ends the name of the twin of a paper's figure, which draws the other methods
 FIGURES = [
     *["leaderboard", "estimated_against_realized"],
-    *["streams", "error_against_budget", "error_against_delay", "variants", "timeline"],
-    *["error_by_change", "chunk_size", "by_strength", "conditions", "ablation", "error_against_cost"],
+    *["streams", "error_against_budget", "error_against_delay", "variants"],
+    *(name + suffix for name in ("timeline", "error_by_change", "chunk_size") for suffix in ("", OF_FOCUS)),
+    *["by_strength", "conditions", "ablation", "error_against_cost"],
 ]
 _STATISTICS = ["summary", "leaderboard", "comparisons", "breakdown", "datasets", "policies"]
 _REPORT = [

@@ -35,7 +35,8 @@ _TEXT_FAULTS = """() => {
     const right = ['auto', 'scroll'].includes(style.overflowX) ? Infinity : edge.right;
     return Math.max(edge.left - box.left, box.right - right, edge.top - box.top, box.bottom - edge.bottom) > SLACK;
   };
-  const isClipped = (element, box) => element !== document.body && (cuts(element, box) || isClipped(element.parentElement, box));
+  const isClipped = (element, box) =>
+    element !== document.body && (cuts(element, box) || isClipped(element.parentElement, box));
   const clipped = lines.filter(line => isClipped(line.node.parentElement, line.box)).map(line => line.text);
   return [...overlapping.map(text => `overlapping: ${text}`), ...clipped.map(text => `clipped: ${text}`)];
 }"""

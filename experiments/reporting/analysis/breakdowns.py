@@ -35,7 +35,7 @@ def by_domain(scores: Scores) -> pd.DataFrame:
     scores = scores.where(scores.cases["domain"] != "")
     cases = scores.cases[["dataset", "model", "seed", "chunk", "domain", "size", "metric", "realized"]]
     values = {name: getattr(scores, name) for name in ("estimate", "lower", "upper")}
-    values |= {"absolute_error": scores.loss.mul(scores.cases["se"], axis=0), "nmae": scores.loss}
+    values |= {"absolute_error": scores.absolute_error, "nmae": scores.loss}
     parts = [
         cases.assign(key=key, **{name: frame[key] for name, frame in values.items()})[scores.offered[key]]
         for key in scores.methods
@@ -82,6 +82,16 @@ def conditions(cases: pd.DataFrame) -> pd.Series:
     designs["name"] = with_strength.where(several, designs["condition"].replace("", None))
     names = cases[["condition", "strength"]].merge(designs, "left")["name"]
     return pd.Series(pd.Categorical(names, designs["name"].dropna().unique()), cases.index)
+
+
+def means_along(scores: Scores, errors: pd.DataFrame, position: pd.Series) -> dict[str, pd.DataFrame]:
+    """For each metric, every method's mean error at each position."""
+    means = errors.groupby([scores.cases["metric"], position]).mean()
+    return {metric: means.loc[metric] for metric in scores.metrics if metric in means.index}
+
+
+def mae_by_size(scores: Scores) -> dict[str, pd.DataFrame]:
+    return means_along(scores, scores.absolute_error, scores.cases["size"])
 
 
 def windows_of_change(scores: Scores) -> tuple[pd.DataFrame, pd.Series]:

@@ -68,6 +68,11 @@ class Scores:
         return self.offered & self.estimate.isna()
 
     @cached_property
+    def absolute_error(self) -> pd.DataFrame:
+        """`loss` in the metric's own units."""
+        return self.loss.mul(self.cases["se"], axis=0)
+
+    @cached_property
     def complete_methods(self) -> list[str]:
         """Those that offer every case. Only their means can be compared."""
         return list(self.offered.columns[self.offered.all()]) if len(self.cases) else []

@@ -15,7 +15,8 @@ from pape.experiments.reporting.run import Run
 MEAN = "mean"  # stands in the column `metric` for the mean over all metrics
 SIGNIFICANT = 0.05
 CHANGE = ["change", "change_lower", "change_upper"]
-COMPARISON_COLUMNS = ["metric", "method", "against", *CHANGE, "p_value", "p_holm", "win_rate", "p_paper"]
+PAPERS_TESTS = ["p_paper", "p_paper_squared"]  # on absolute and on squared errors
+COMPARISON_COLUMNS = ["metric", "method", "against", *CHANGE, "p_value", "p_holm", "win_rate", *PAPERS_TESTS]
 LEADERBOARD_COLUMNS = [
     *["method", "rank", *NMAE, *CHANGE, "p_holm", "win_rate"],
     *["mean_rank", "coverage", "missing_share", "seconds_per_chunk"],
@@ -38,7 +39,7 @@ def compare_pairs(
             table = _compare(part, pairs).assign(metric=metric)
             is_tested = [{*pair} <= {*ranked} and not tested.isdisjoint(pair) for pair in pairs]
             table.loc[is_tested, "p_holm"] = holm(table.loc[is_tested, "p_value"].to_numpy())
-            tables.append(table.assign(p_paper=math.nan) if metric == MEAN else table)
+            tables.append(table.assign(**dict.fromkeys(PAPERS_TESTS, math.nan)) if metric == MEAN else table)
     if not tables:
         return pd.DataFrame(columns=COMPARISON_COLUMNS)
     return pd.concat(tables, ignore_index=True)[COMPARISON_COLUMNS]
@@ -55,6 +56,7 @@ def _compare(scores: Scores, pairs: list[tuple[str, str]]) -> pd.DataFrame:
         p_holm=math.nan,
         win_rate=(ours < theirs).mean(axis=0) + (ours == theirs).mean(axis=0) / 2,
         p_paper=papers_test(theirs, ours),
+        p_paper_squared=papers_test(theirs**2, ours**2),
     )
 
 

@@ -25,11 +25,10 @@ def summarize(scores: Scores, ranked: list[str]) -> pd.DataFrame:
 
 
 def _of_one_metric(scores: Scores, ranked: list[str]) -> pd.DataFrame:
-    absolute = scores.loss.mul(scores.cases["se"], axis=0)
     table = measure(scores).assign(
         nrmse=np.sqrt(scores.average(scores.loss**2)),
-        mae=scores.average(absolute),
-        rmse=np.sqrt(scores.average(absolute**2)),
+        mae=scores.average(scores.absolute_error),
+        rmse=np.sqrt(scores.average(scores.absolute_error**2)),
         bias=scores.error.mean(),
         mean_rank=scores.loss[[key for key in ranked if key in scores.complete_methods]].rank(axis=1).mean(),
     )

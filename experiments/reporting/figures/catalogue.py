@@ -7,14 +7,26 @@ import matplotlib.style
 
 from pape.experiments.reporting.analysis.study import Analysis, Study
 from pape.experiments.reporting.figures import conditions, curves, domains, label_curves, rankings, timelines
+from pape.experiments.reporting.figures.lines import Lines, beyond_the_paper, of_the_paper
 from pape.experiments.reporting.figures.plotting import SETTINGS, Drawing, export
-from pape.experiments.reporting.files import FIGURES
+from pape.experiments.reporting.files import FIGURES, OF_FOCUS
 from pape.experiments.reporting.text import wording
 from pape.experiments.reporting.text.sections import named_for
 from pape.experiments.settings import require_among
 
 ALWAYS = ["leaderboard", "error_against_cost", "error_against_budget", "error_against_delay", "variants"]
-_OF_DOMAINS, _IN_TIME = "estimated_against_realized", {"timeline", "streams"}
+_OF_DOMAINS, _IN_TIME = "estimated_against_realized", {"timeline", f"timeline{OF_FOCUS}", "streams"}
+
+ProblemFigure = Callable[[Analysis], Drawing | None]
+
+
+def _twins(name: str, draw: Callable[[Analysis, Lines], Drawing | None]) -> dict[str, ProblemFigure]:
+    """One of the paper's figures, and the same for the methods that the paper lacks."""
+    return {
+        name: lambda part: draw(part, of_the_paper(part)),
+        name + OF_FOCUS: lambda part: draw(part, lines) if (lines := beyond_the_paper(part)) else None,
+    }
+
 
 # Each returns None when the run holds nothing for it to show.
 STUDY_FIGURES: dict[str, Callable[[Study], Drawing | None]] = {
@@ -23,13 +35,13 @@ STUDY_FIGURES: dict[str, Callable[[Study], Drawing | None]] = {
     "error_against_delay": label_curves.error_against_delay,
     "variants": rankings.variants,
 }
-PROBLEM_FIGURES: dict[str, Callable[[Analysis], Drawing | None]] = {
+PROBLEM_FIGURES: dict[str, ProblemFigure] = {
     "leaderboard": rankings.leaderboard,
     "error_against_cost": rankings.error_against_cost,
     _OF_DOMAINS: domains.estimated_against_realized,
-    "timeline": timelines.timeline,
-    "error_by_change": curves.error_by_change,
-    "chunk_size": curves.chunk_size,
+    **_twins("timeline", timelines.timeline),
+    **_twins("error_by_change", curves.error_by_change),
+    **_twins("chunk_size", curves.chunk_size),
     "by_strength": curves.by_strength,
     "conditions": conditions.conditions,
     "ablation": rankings.ablation,
@@ -61,7 +73,7 @@ def draw_figures(study: Study) -> list[ExportedFigure]:
 
     figures = []
     with matplotlib.style.context(["default", SETTINGS]):
-        for name in (name for name in FIGURES if name in wanted and parts):
+        for name in (name for name in FIGURES if parts and {name, name.removesuffix(OF_FOCUS)} & {*wanted}):
             if name in PROBLEM_FIGURES:
                 drawings = ((part, PROBLEM_FIGURES[name](part)) for part in parts)
                 figures += [finished(d, *named_for(study, part, name, d.title)) for part, d in drawings if d]

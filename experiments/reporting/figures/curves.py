@@ -10,15 +10,15 @@ from pape.experiments.reporting.analysis.breakdowns import DOUBLING_WINDOWS, FEW
 from pape.experiments.reporting.analysis.cases import metric_label
 from pape.experiments.reporting.analysis.study import Analysis
 from pape.experiments.reporting.figures import plotting
-from pape.experiments.reporting.figures.plotting import GREY, Drawing, style_of
-from pape.experiments.reporting.text import wording
-from pape.experiments.reporting.text.published import FIGURE_3_SIZES, FIGURE_3_STEP
+from pape.experiments.reporting.figures.lines import Lines, around_focus
+from pape.experiments.reporting.figures.plotting import GREY, Drawing
+from pape.experiments.reporting.text import published, wording
+from pape.experiments.reporting.text.published_figures import figure_3_notes, scores_of_figure_3
 
-MOST_LINES = 6
 _USEFUL_WINDOWS = 4
 
 
-def error_by_change(analysis: Analysis) -> Drawing | None:
+def error_by_change(analysis: Analysis, lines: Lines) -> Drawing | None:
     """Figure 2: does a method follow the metric when it really moves?"""
     if analysis.scores.cases["change"].isna().all():
         return None
@@ -35,8 +35,8 @@ def error_by_change(analysis: Analysis) -> Drawing | None:
             "These double in width and leave no chunk out; points on short bars are noisy."
         )
 
-    curves = {metric: nmae for metric, (nmae, _) in windows.items()}
-    figure, panels, notes = _metric_panels(analysis, curves, "Realized change, in SE", "NMAE")
+    curves = {metric_label(metric): nmae[lines.methods] for metric, (nmae, _) in windows.items()}
+    figure, panels = _panels(analysis, lines, curves, "Realized change, in SE", "NMAE")
     tallest = max(counts.max() for _, counts in windows.values())
     for axes, (_, counts) in zip(panels, windows.values(), strict=True):
         _draw_counts_behind(axes, counts, tallest, labelled=axes is panels[-1])
@@ -46,7 +46,10 @@ def error_by_change(analysis: Analysis) -> Drawing | None:
             last = len(counts)
             centres = range(1, last - (last > 7), 1 + last // 7)
             axes.set_xticks([*centres, last], [*map(str, centres), f">{last}"])
-    return Drawing("Error against the size of the realized change", figure, [rule, *notes])
+    notes = [rule, *_notes(analysis, lines, analysis.scores.cases)]
+    if lines.are_the_papers:
+        notes.append(f"The paper's figure 2 rests on {published.SCENARIOS} scenarios.")
+    return Drawing(lines.title("Error against the size of the realized change"), figure, notes)
 
 
 def _draw_counts_behind(axes: Axes, counts: pd.Series, tallest: int, labelled: bool) -> None:
@@ -62,77 +65,73 @@ def _draw_counts_behind(axes: Axes, counts: pd.Series, tallest: int, labelled: b
     axes.grid(False)
 
 
-def chunk_size(analysis: Analysis) -> Drawing | None:
-    """Figure 3, for every metric."""
-    cases = analysis.scores.cases
-    curves = _curves(analysis, analysis.scores.loss.mul(cases["se"], axis=0), cases["size"])
+def chunk_size(analysis: Analysis, lines: Lines) -> Drawing | None:
+    """Figure 3, for every metric. With the paper's methods, its published values stand beside the run's."""
+    scores = scores_of_figure_3(analysis) if lines.are_the_papers else analysis.scores
+    curves = _labelled(breakdowns.mae_by_size(scores), lines)
     if not curves:
         return None
-    figure, panels, notes = _metric_panels(analysis, curves, "Rows in a chunk", "MAE")
+    notes = [*figure_3_notes(analysis, scores.cases), *_notes(analysis, lines, scores.cases)]
+    metric = metric_label(published.FIGURE_METRIC)
+    if is_compared := lines.are_the_papers and metric in curves:
+        quoted = pd.DataFrame(published.FIGURE_3, published.FIGURE_3_SIZES)
+        curves = {
+            f"{metric}, this run": curves.pop(metric),
+            f"{metric}, published (California)": quoted,
+        } | curves
+        notes.append(published.FIGURE_3_SOURCE)
+    figure, panels = _panels(analysis, lines, curves, "Rows in a chunk", "MAE")
+    if is_compared:
+        ends = [end for axes in panels[:2] for end in axes.get_ylim()]
+        for axes in panels[:2]:
+            axes.set(yscale="log", ylim=(min(end for end in ends if end > 0), max(ends)))
+            plotting.label_log_axis(axes.yaxis)
     for axes in panels:
         axes.set_xscale("log")
         plotting.label_log_axis(axes.xaxis, gap=0.25)
-    return Drawing("Error against chunk size", figure, [_against_figure_3(analysis), *notes])
-
-
-def _against_figure_3(analysis: Analysis) -> str:
-    step = analysis.run.manifest.get("protocol", {}).get("chunks", {}).get("step")
-    spacing = f"A chunk starts every {step:,} rows" if step else "Chunks do not overlap"
-    note = (
-        f"{spacing}, as in the paper."
-        if step == FIGURE_3_STEP
-        else f"{spacing}; in the paper, one starts every {FIGURE_3_STEP:,}."
-    )
-    if sorted(analysis.scores.cases["size"].unique()) != FIGURE_3_SIZES:
-        note += f" The paper's sizes are {wording.listed([f'{size:,}' for size in FIGURE_3_SIZES])}."
-    return f"{note} The paper shows AUROC alone, for LightGBM on employment in California."
+    return Drawing(lines.title("Error against chunk size"), figure, notes)
 
 
 def by_strength(analysis: Analysis) -> Drawing | None:
-    cases = analysis.scores.cases
+    scores = analysis.scores
+    cases = scores.cases
     strength = cases["strength"].where(cases["condition"].isin(["", "no shift", "covariate shift"]))
-    curves = _curves(analysis, analysis.scores.loss, strength.mask(cases["condition"] == "no shift", 0))
+    strength = strength.mask(cases["condition"] == "no shift", 0)
+    lines = around_focus(analysis)
+    curves = _labelled(breakdowns.means_along(scores, scores.loss, strength), lines)
     if not curves:
         return None
-    figure, _, notes = _metric_panels(analysis, curves, "Strength of covariate shift", "NMAE")
-    return Drawing("Error against the designed strength of shift", figure, notes)
+    figure, _ = _panels(analysis, lines, curves, "Strength of covariate shift", "NMAE")
+    return Drawing("Error against the designed strength of shift", figure, _notes(analysis, lines, cases))
 
 
-def _curves(analysis: Analysis, errors: pd.DataFrame, position: pd.Series) -> dict[str, pd.DataFrame]:
-    means = errors.groupby([analysis.scores.cases["metric"], position]).mean()
-    return {metric: means.loc[metric] for metric in analysis.scores.metrics if metric in means.index}
+def _labelled(by_metric: dict[str, pd.DataFrame], lines: Lines) -> dict[str, pd.DataFrame]:
+    return {metric_label(metric): errors[lines.methods] for metric, errors in by_metric.items()}
 
 
-def lines_to_draw(analysis: Analysis) -> list[str]:
-    """Those that the reader named; or else the focus, the baseline, the test set and the best of the rest."""
-    if analysis.view.methods:
-        return analysis.answered
-    first = [analysis.focus, analysis.baseline, "test_set"]
-    rest = sorted([*analysis.ranking, *analysis.methods], key=lambda key: bool(analysis.run.parent(key)))
-    chosen = [key for key in dict.fromkeys([*first, *rest]) if key in analysis.answered][:MOST_LINES]
-    return [key for key in analysis.answered if key in chosen]
-
-
-def _metric_panels(
-    analysis: Analysis, curves: dict[str, pd.DataFrame], x_label: str, y_label: str
-) -> tuple[Figure, list[Axes], list[str]]:
-    """A panel for each metric, with a line for each of a few methods."""
-    methods = lines_to_draw(analysis)
-    styles = {key: style_of(analysis.run, key, markersize=3.2) for key in methods}
-    styles[analysis.focus or methods[0]] |= {"linewidth": 1.8, "zorder": 3}
-    figure, panels, columns = plotting.new_panels(analysis.view.width, len(curves), 1.9)
-    for place, (axes, (metric, errors)) in enumerate(zip(panels, curves.items(), strict=True)):
-        for method in methods:
-            if errors[method].notna().any():
-                axes.plot(errors.index, errors[method], **styles[method])
-        axes.set(title=metric_label(metric), xlabel=x_label, ylabel="" if place % columns else y_label)
-        if (errors[methods] > 0).any(axis=None):
+def _panels(
+    analysis: Analysis, lines: Lines, curves: dict[str, pd.DataFrame], x_label: str, y_label: str
+) -> tuple[Figure, list[Axes]]:
+    """A panel for each of `curves`, by its title, with a line for each column."""
+    curves = {title: errors.dropna(axis=1, how="all") for title, errors in curves.items()}
+    drawn = dict.fromkeys(key for errors in curves.values() for key in errors)
+    labels = {key: wording.figure_label(analysis, key) for key in lines.methods if key in drawn}
+    labels |= {key: f"{published.NAMES[key]} (published only)" for key in drawn if key not in labels}
+    styles = plotting.line_styles(analysis.run, labels, lines.main)
+    figure, panels, columns = plotting.new_panels(analysis.view.width, len(curves), 2.2)
+    for place, (axes, (title, errors)) in enumerate(zip(panels, curves.items(), strict=True)):
+        for method in errors:
+            axes.plot(errors.index, errors[method], **styles[method])
+        axes.set(title=title, xlabel=x_label, ylabel="" if place % columns else y_label)
+        if (errors > 0).any(axis=None):
             axes.set_yscale("log", nonpositive="mask")
             plotting.label_log_axis(axes.yaxis)
-    plotting.add_legend(
-        figure, [(wording.figure_label(analysis, key), Line2D([], [], **styles[key])) for key in methods]
-    )
-    notes = [wording.extent_note(analysis.scores.cases), *wording.notes_on(analysis, methods)]
-    if others := [analysis.run.label(key) for key in analysis.answered if key not in methods]:
-        notes.append(f"Not drawn: {wording.listed(others)}.")
-    return figure, panels, notes
+    plotting.add_legend(figure, [(label, Line2D([], [], **styles[key])) for key, label in labels.items()])
+    return figure, panels
+
+
+def _notes(analysis: Analysis, lines: Lines, cases: pd.DataFrame) -> list[str]:
+    notes = [wording.extent_note(cases), *wording.notes_on(analysis, lines.methods)]
+    if others := [analysis.run.label(key) for key in analysis.answered if key not in lines.methods]:
+        notes.append(f"Not drawn here: {wording.listed(others)}.")
+    return notes

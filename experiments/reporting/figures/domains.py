@@ -17,7 +17,7 @@ def estimated_against_realized(analysis: Analysis) -> Drawing | None:
     if not methods:
         return None
     realized = scores.cases["realized"]
-    errors = scores.average(scores.loss.mul(scores.cases["se"], axis=0))
+    errors = scores.average(scores.absolute_error)
     scale, unit = wording.unit_of(analysis.run, metric)
     values = np.append(scores.estimate[methods], realized)
     ends = np.nanmin(values), np.nanmax(values)

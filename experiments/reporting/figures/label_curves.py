@@ -1,5 +1,7 @@
 """Error against the number of labels, and against their delay."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
@@ -8,11 +10,13 @@ from pape.experiments.label_policies import display_name
 from pape.experiments.reporting.analysis.policies import ALL, audits_of
 from pape.experiments.reporting.analysis.study import Study
 from pape.experiments.reporting.figures import plotting
-from pape.experiments.reporting.figures.plotting import GREY, Drawing, style_of
+from pape.experiments.reporting.figures.plotting import GREY, Drawing
 from pape.experiments.reporting.text import wording
 from pape.tracking.replay import NO_LABELS
 
 _LEAST_TICK_GAP = 0.11  # of the axis
+# A filled marker shows within the open one of the same method.
+_CHOSEN: dict[str, Any] = {"linestyle": ":", "markerfacecolor": None, "markersize": 2.6}
 
 
 def error_against_budget(study: Study) -> Drawing | None:
@@ -36,18 +40,17 @@ def _label_curves(study: Study, rows: pd.DataFrame, x: str, x_label: str, title:
     problems = rows.loc[uses_labels, "problem"].unique()
     figure, panels, columns = plotting.new_panels(study.view.width, len(problems), 2.1)
     entries: dict[str, Artist] = {}
+    styles = plotting.line_styles(study.run, rows.loc[uses_labels, "method"].unique(), study.focus)
     best = []
     for place, (axes, problem) in enumerate(zip(panels, problems, strict=True)):
         here = rows["problem"] == problem
         for method, points in rows[here & uses_labels].groupby("method", sort=False):
             for chosen, curve in _by_choice(points):
-                width = 1.8 if method == study.focus else 1.1
-                style = style_of(study.run, method, markersize=3.2, linewidth=width)
-                style |= {"linestyle": ":", "markerfacecolor": "white"} if chosen else {}
+                style = styles[method] | (_CHOSEN if chosen else {})
                 (line,) = axes.plot(curve[x], curve["nmae"], **style)
                 entries[study.label(method) + ", chosen rows" * chosen] = line
         if len(unlabelled := _without_labels(study, problem)):
-            line = axes.axhline(unlabelled.min(), color=GREY, linestyle="--", linewidth=0.8)
+            line = axes.axhline(unlabelled.min(), color=GREY, linewidth=0.7, zorder=1.5)
             entries["The best without labels"] = line
             best.append(study.label(unlabelled.idxmin()) + f" on {problem} problems" * (len(problems) > 1))
         axes.set_xscale("function", functions=(_signed_root, lambda root: root * np.abs(root)))

@@ -5,7 +5,9 @@ import math
 import textwrap
 import warnings
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -55,6 +57,7 @@ SETTINGS = {
 _LOOKS = {
     "test_set": (TEST_SET_GREY, "x"),
     "reverse_testing": ("#CC79A7", "v"),
+    "reverse_testing_uncorrected": ("#CC79A7", "1"),
     "cot": ("#929230", "<"),
     "atc": ("#4999C6", ">"),
     "doc": ("#882255", "P"),
@@ -89,6 +92,7 @@ _LOOKS = {
 }
 _SPARE_COLOURS = ["#EE3377", "#222255", "#2B9CC7", "#CC3311", "#225555", "#997700", "#AA3377"]
 _SPARE_MARKERS = "osD^vPXph<>"
+_DASHES = [(4, 1.5), (2, 2), (7, 2, 1.5, 2), (3, 3), (8, 3), (4, 1.5, 1, 1.5, 1, 1.5), (2.5, 1)]
 _TICK_STEPS = [(1, 1.5, 2, 3, 5, 7), (1, 2, 3, 5), (1, 2, 5), (1, 3), (1,)]
 
 
@@ -107,6 +111,24 @@ def style_of(run: Run, method: str, **changes: Any) -> dict[str, Any]:
         "linestyle": "--",
         **changes,
     }
+
+
+def line_styles(
+    run: Run, methods: Iterable[str], main: str | None, size: float = 1
+) -> dict[str, dict[str, Any]]:
+    """Styles in which lines that coincide can still be told apart.
+
+    The main line is solid and lies lowest. Each other has dashes of its own, and all markers are open.
+    """
+    styles = {}
+    dashes = cycle(_DASHES)
+    for key in methods:
+        if key == main:
+            line = {"linestyle": "-", "linewidth": 1.7 * size, "markersize": 5.5 * size, "zorder": 1.9}
+        else:
+            line = {"linestyle": (0, next(dashes)), "linewidth": 0.9, "markersize": 3.6 * size}
+        styles[key] = style_of(run, key, markerfacecolor="none", markeredgewidth=0.7, **line)
+    return styles
 
 
 def new_figure(width: float, height: float) -> Figure:

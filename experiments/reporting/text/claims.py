@@ -57,7 +57,8 @@ def _distances(errors: pd.DataFrame) -> TextTable:
         return " / ".join(f"{change:+z.0%}" for change in changes)
 
     rows = [
-        [name, *(cell(metric, key) for metric in published.METRICS)] for key, name in published.NAMES.items()
+        [published.NAMES[key], *(cell(metric, key) for metric in published.METRICS)]
+        for key in published.TABLE
     ]
     return TextTable(
         "against_published",

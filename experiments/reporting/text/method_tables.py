@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pape.experiments.reporting.analysis.cases import metric_label
@@ -166,6 +167,35 @@ def error_table(analysis: Analysis) -> TextTable:
     return method_table(analysis, "errors", "Error and bias by metric", columns, notes)
 
 
+def own_unit_tables(analysis: Analysis) -> Iterator[TextTable]:
+    """The supplement's MAE and RMSE: as they are, and over the test set's."""
+
+    def table(name: str, title: str, rows: pd.DataFrame, spec: str, note: str) -> TextTable:
+        def errors(mae: float, rmse: float) -> str:
+            return formats.ErrorCell(f"{mae:{spec}} / {rmse:{spec}}", mae)
+
+        columns = {
+            metric_label(metric): column_of(rows[rows["metric"] == metric].dropna(), errors, "mae", "rmse")
+            for metric in analysis.scores.metrics
+        }
+        geometric = "Each is the geometric mean over datasets." * analysis.scores.geometric
+        return method_table(analysis, name, title, columns, [note, geometric])
+
+    summary = analysis.summary[["method", "metric", "mae", "rmse"]]
+    are_shares = all(wording.is_share(analysis.run, metric) for metric in analysis.scores.metrics)
+    note = "Errors are in each metric's own units; lower is better."
+    yield table("mae", "MAE / RMSE", summary, ".4f" if are_shares else ".4g", note)
+
+    # A ratio of means over different datasets would say nothing.
+    errors = summary[~summary["method"].map(analysis.lacks_datasets).astype(bool)].set_index(
+        ["method", "metric"]
+    )
+    if "test_set" in errors.index:
+        ratios = errors.div(errors.loc["test_set"], level="metric").reset_index()
+        note = "Below 1, a method errs less than the metric on the whole reference does."
+        yield table("mae_relative", "MAE / RMSE relative to the test set's", ratios, ".2f", note)
+
+
 def interval_table(analysis: Analysis) -> TextTable:
     columns = per_metric(
         analysis,
@@ -192,15 +222,26 @@ def alert_table(analysis: Analysis) -> TextTable:
     return method_table(analysis, "alerts", "Alerts", columns, notes)
 
 
-def papers_test_table(analysis: Analysis) -> TextTable:
+def papers_test_tables(analysis: Analysis) -> Iterator[TextTable]:
     against = analysis.run.label(analysis.baseline) if analysis.baseline else "the baseline"
     pairs = analysis.comparisons[analysis.comparisons["against"] == analysis.baseline]
-    columns = per_metric(analysis, pairs, change=(formats.change, "change"), p=(formats.p_value, "p_paper"))
-    note = (
-        f"The one-sided paired t-test that {against} is the better, uncorrected. It takes chunks as "
-        "independent, which overstates certainty: it is here for the reproduction alone."
-    )
-    return method_table(analysis, "papers_test", f"The paper's test against {against}", columns, [note])
+    nrmse = analysis.summary.set_index(["method", "metric"])["nrmse"]
+    ours, theirs = (nrmse.reindex(pairs[[side, "metric"]]).to_numpy() for side in ("method", "against"))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        squared = pairs.assign(change=ours / theirs - 1, p_paper=pairs["p_paper_squared"])
+    for name, errors, mean, rows in [
+        ("papers_test", "absolute", "NMAE", pairs),
+        ("papers_test_squared", "squared", "NRMSE", squared),
+    ]:
+        columns = per_metric(
+            analysis, rows, change=(formats.change, "change"), p=(formats.p_value, "p_paper")
+        )
+        note = (
+            f"The change in {mean}, and the one-sided paired t-test that {against} is the better, uncorrected. It "
+            "takes chunks as independent, which overstates certainty: it is here for the reproduction alone."
+        )
+        title = f"The paper's test against {against}, on {errors} errors"
+        yield method_table(analysis, name, title, columns, [note])
 
 
 def ablation_table(analysis: Analysis) -> TextTable:

@@ -1,4 +1,4 @@
-"""The paper, and its table as published. These numbers are quoted, not computed here."""
+"""The paper, and its results as published. These numbers are quoted, not computed here."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +13,7 @@ METRICS = ["accuracy", "roc_auc", "f1"]
 NAMES = {
     "test_set": "Test set",
     "reverse_testing": "Reverse testing",
+    "reverse_testing_uncorrected": "Reverse testing, uncorrected",
     "cot": "COT",
     "atc": "ATC",
     "doc": "DoC",
@@ -31,8 +32,22 @@ TABLE = {
     "importance_weighting": {"accuracy": (1.04, 1.40), "roc_auc": (1.06, 1.56), "f1": (1.07, 1.74)},
     "pape": {"accuracy": (0.97, 1.28), "roc_auc": (0.99, 1.45), "f1": (0.90, 1.34)},
 }
+# what figures 1 and 3 show
+FIGURE_TASKS = {1: "income", 3: "employment"}
+FIGURE_STATE, FIGURE_MODEL, FIGURE_METRIC = "CA", "lightgbm", "roc_auc"
 FIGURE_3_SIZES = [100, 200, 500, 1_000, 2_000, 5_000]
 FIGURE_3_STEP = 1_000
+# MAE at each of those sizes
+FIGURE_3 = {
+    "test_set": (0.0268, 0.0185, 0.0113, 0.0082, 0.0061, 0.0044),
+    "reverse_testing_uncorrected": (0.0876, 0.0606, 0.0428, 0.0372, 0.0311, 0.0244),
+    "atc": (0.0338, 0.0239, 0.0156, 0.0121, 0.0094, 0.0069),
+    "doc": (0.0265, 0.0188, 0.0125, 0.0097, 0.0072, 0.0057),
+    "cbpe": (0.0247, 0.0169, 0.0101, 0.0071, 0.0051, 0.0034),
+    "importance_weighting": (0.0627, 0.0334, 0.0113, 0.0074, 0.0054, 0.0037),
+    "pape": (0.0257, 0.0179, 0.0104, 0.0073, 0.0053, 0.0037),
+}
+FIGURE_3_SOURCE = f"Published values are not from this run, but from the stored results of {SOURCE}."
 _PROTOCOL: dict[str, Any] = {
     "designs": ["years"],
     "years": {"train": 2015, "reference": 2016, "production": [2017, 2018]},
@@ -49,7 +64,9 @@ CITATION = (
 
 
 def departures(config: Mapping[str, Any]) -> list[str]:
-    """The settings of a run that differ from the paper's protocol."""
+    """The settings of a run, or of any that was merged into it, that differ from the paper's protocol."""
+    if "merged" in config:
+        return list(dict.fromkeys(key for each in config["merged"] for key in departures(each)))
     return [key for key, value in _PROTOCOL.items() if config.get(key, value) != value]
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pape.experiments.reporting.analysis.study import Analysis, Study
 from pape.experiments.reporting.text import method_tables, scenario_tables, study_tables, wording
 from pape.experiments.reporting.text.claims import claim_tables
+from pape.experiments.reporting.text.published_figures import figure_3_table
 from pape.experiments.reporting.text.table import TextTable
 
 
@@ -31,6 +32,8 @@ def main_tables(study: Study) -> list[TextTable]:
         tables[-1].notes += _left_out(study)
     if study.parts and study.run.manifest.get("published_table"):
         tables.append(method_tables.published_table(study.parts[0]))
+    if study.parts and "chunk_size" in study.run.manifest.get("figures", []):
+        tables.append(figure_3_table(study.parts[0]))
     return _filled(tables)
 
 
@@ -53,7 +56,8 @@ def sections(study: Study) -> Sections:
             *scenario_tables.domain_tables(part),
             method_tables.ablation_table(part),
             method_tables.error_table(part),
-            method_tables.papers_test_table(part),
+            *method_tables.own_unit_tables(part),
+            *method_tables.papers_test_tables(part),
             method_tables.interval_table(part),
             method_tables.alert_table(part),
             *scenario_tables.by_dataset_tables(part),

@@ -87,9 +87,13 @@ def mean_note(scores: Scores) -> str:
     return f"Mean NMAE is over {over}{geometric}."
 
 
+def is_share(run: Run, metric: str) -> bool:
+    return run.range_of(metric) in [(0, 1), (-1, 1)]
+
+
 def unit_of(run: Run, metric: str) -> tuple[int, str]:
     """The factor and the end of a heading. A share is given in percentage points."""
-    return (100, ", points") if run.range_of(metric) in [(0, 1), (-1, 1)] else (1, "")
+    return (100, ", points") if is_share(run, metric) else (1, "")
 
 
 def interval_name(run: Run) -> str:

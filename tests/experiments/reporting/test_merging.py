@@ -6,7 +6,7 @@ import pytest
 from made_up_runs import SE, analysis_of, made_up_run, made_up_streams
 
 from pape.errors import InputError
-from pape.experiments.reporting import Run, markdown_tables
+from pape.experiments.reporting import Run, markdown_tables, write_report
 from pape.experiments.reporting.analysis.study import Study
 from pape.experiments.reporting.merge import merge_runs
 from pape.experiments.reporting.run_format import COLUMNS
@@ -258,3 +258,18 @@ def test_a_focus_that_covers_only_accuracy_is_in_the_first_table(focus):
     cells = {line.split(" | ")[0]: line.split(" | ")[2:] for line in table.splitlines()}
     assert first == "overview" and "Regression" in table
     assert cells["| mine"][:2] == cells["| cbpe"][:2] != ["", ""]
+
+
+def test_a_merged_run_shows_the_trainings_of_every_run(tmp_path):
+    def trained_on(device, dataset):
+        training = {"device": device, "precision": "float32", "scores": f"of {dataset}"}
+        return made_up_run(
+            FIELD, [dataset], chunks=2, metrics=["f1"], trainings={f"{dataset}/lightgbm": training}
+        )
+
+    older = made_up_run(FIELD, ["income_C"], chunks=2, metrics=["f1"])
+    write_report(older, tmp_path)
+    assert "Trainings" not in (tmp_path / "report.html").read_text("utf-8")
+    write_report(merged(older, trained_on("<cpu>", "income_A"), trained_on("cuda", "income_B")), tmp_path)
+    details = (tmp_path / "report.html").read_text("utf-8").partition("<summary>Trainings")[2]
+    assert all(part in details for part in ["income_A/lightgbm", "&lt;cpu&gt;", "income_B/lightgbm", "cuda"])

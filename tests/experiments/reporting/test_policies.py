@@ -163,7 +163,9 @@ def test_each_policys_sentence_has_the_tests_of_a_report_on_that_policy_alone():
         (sentence,) = (each for each in sentences if each.startswith(f"With {policy} labels"))
         alone = Study(run, labels=[policy]).overall
         leader, second, *_ = alone.ranking
-        pairs = alone.comparisons.query("metric == 'mean' and (method == @leader or against == @leader)")
+        pairs = alone.comparisons.query(
+            f"metric == 'mean' and (method == {leader!r} or against == {leader!r})"
+        )
         clear = pairs[pairs["p_holm"] < 0.05]
         assert f"significantly beats {len(clear)} of {len(pairs)} other methods" in sentence
         is_clear = second in {*clear["method"], *clear["against"]}

@@ -32,7 +32,7 @@ SMALL = {
 
 
 def test_no_overlay_is_left_out():
-    assert {*SMALL, "paper"} == set(config.experiments())
+    assert {*SMALL, "paper", "figure_3"} == set(config.experiments())
 
 
 @pytest.mark.parametrize(
@@ -96,6 +96,30 @@ def test_a_rehearsal_of_the_paper_goes_from_download_to_report(folder, test_data
     table = (folder / "results/paper/table.md").read_text("utf-8")
     assert "959" in table
     assert "1.08 / 1.75" in table
+
+
+@pytest.mark.slow
+def test_figure_3_needs_no_download_or_training_after_the_paper(folder, test_data, cached):
+    """On stand-in files. The numbers mean nothing."""
+    with census_server(write_stand_ins(test_data, folder / "bureau", ["CA"], rows=600)) as bureau:
+        small = [f"census.mirror={bureau.url}", "chunks.se_samples=10", "diagnostics=false", "n_jobs=1"]
+        part = ["states=[CA]", "tasks=[employment]", "models=[lightgbm]", "methods=[test_set]"]
+        assert main(["experiment=paper", *small, *part, "chunks.sizes=[50]"]) == 0
+        requests, scores = len(bureau.requests), cached().filter(like="/scores/")
+        assert main(["experiment=figure_3", *small, "chunks.sizes=[100,200]", "chunks.step=500"]) == 0
+    assert len(bureau.requests) == requests
+    assert len(scores) and cached().filter(like="/scores/").equals(scores)
+    table = (folder / "results/figure_3/table.md").read_text("utf-8")
+    assert table.count("| published |") == 7 == table.count("| this run |") - 1
+    assert "This is that scenario." in (folder / "results/figure_3/figures/chunk_size.txt").read_text("utf-8")
+
+
+def test_uncorrected_reverse_testing_lacks_only_the_constant_correction(bench):
+    def estimates(*overrides):
+        return bench("methods=[reverse_testing]", "metrics=[roc_auc]", *overrides).estimates["estimate"]
+
+    correction = estimates() - estimates("method.reverse_testing.correct_bias=false")
+    assert correction.std() < 1e-9 and correction.mean() > 0.001
 
 
 @pytest.mark.parametrize("stray", ["score", "prediction_other"])

@@ -1,0 +1,49 @@
+"""Which methods a figure draws as lines: the paper's, or the method in focus with its nearest rivals."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from pape.experiments.reporting.analysis.study import Analysis
+from pape.experiments.reporting.text import published
+
+MOST_LINES = 6
+
+
+@dataclass(frozen=True)
+class Lines:
+    methods: list[str]
+    main: str  # the one to stress
+    are_the_papers: bool = False
+
+    def title(self, subject: str) -> str:
+        return f"{subject}, with the paper's methods" if self.are_the_papers else subject
+
+
+def around_focus(analysis: Analysis, drawn_elsewhere: Collection[str] = ()) -> Lines:
+    """Those that the reader named; or else the focus, the baseline, the test set and the best of the rest."""
+    rest = sorted([*analysis.ranking, *analysis.methods], key=lambda key: bool(analysis.run.parent(key)))
+    wanted = [
+        analysis.focus,
+        analysis.baseline,
+        "test_set",
+        *(key for key in rest if key not in drawn_elsewhere),
+    ]
+    chosen = [key for key in dict.fromkeys(wanted) if key in analysis.answered][:MOST_LINES]
+    methods = [key for key in analysis.answered if key in chosen or analysis.view.methods]
+    return Lines(methods, analysis.focus or methods[0])
+
+
+def of_the_paper(analysis: Analysis) -> Lines:
+    """A run without PAPE cannot give the paper's figure, so the focus takes its place."""
+    families = {key: analysis.run.family(key) for key in analysis.answered}
+    methods = [key for key, family in families.items() if family in published.NAMES]
+    papes = [key for key in dict.fromkeys([analysis.focus, *methods]) if key and families[key] == "pape"]
+    return Lines(methods, papes[0], are_the_papers=True) if papes else around_focus(analysis)
+
+
+def beyond_the_paper(analysis: Analysis) -> Lines | None:
+    """None if `of_the_paper` leaves nothing more to show."""
+    first = of_the_paper(analysis)
+    second = around_focus(analysis, drawn_elsewhere=first.methods)
+    is_new = second.main != first.main or not {*second.methods} <= {*first.methods}
+    return second if first.are_the_papers and is_new else None
