@@ -24,7 +24,9 @@ def estimated_against_realized(analysis: Analysis) -> Drawing | None:
     figure, panels, columns = plotting.new_panels(analysis.view.width, len(methods), 1.7)
     for axes, method in zip(panels, methods, strict=True):
         axes.plot(ends, ends, color=plotting.GREY, linewidth=0.6)
-        style = plotting.style_of(analysis.run, method, linestyle="", marker="o", markersize=2.5, alpha=0.8)
+        style = plotting.style_of(
+            analysis.run, method, linestyle="", marker="o", markersize=2.5, markeredgewidth=0.4
+        )
         axes.plot(realized, scores.estimate[method], **style)
         axes.set_title(plotting.elide(wording.figure_label(analysis, method), analysis.view.width / columns))
         axes.text(

@@ -111,7 +111,7 @@ def _draw(
     level = axes.axhline(cases["reference"].iloc[0], color=TEST_SET_GREY, linestyle="--", linewidth=0.8)
     entries.setdefault(published.NAMES["test_set"], level)
     for (name, shade), chunks in zip(_SHADES.items(), [reference["chunk"], cases["chunk"]], strict=True):
-        if len(chunks):
+        if len(chunks) and not (name == "Production" and with_interval):  # the shade would muddy the band
             entries[name] = axes.axvspan(
                 chunks.min() - 0.5, chunks.max() + 0.5, color=shade, linewidth=0, zorder=0
             )

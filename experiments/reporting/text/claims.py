@@ -23,13 +23,14 @@ def claim_tables(analysis: Analysis) -> list[TextTable]:
         for metric in published.METRICS
     ]
     notes = [
+        wording.data_note(analysis),
         "Best means the lowest NMAE among the paper's methods. Within noise means that the interval holds zero.",
         _basis(analysis),
         wording.resampling_note(analysis.scores),
     ]
     header = ["Claim", "Verdict", "The best other", "PAPE against it, uncorrected"]
     return [
-        _distances(errors),
+        _distances(analysis, errors),
         TextTable("claims", "The paper's claims", header, rows, notes, text_columns=3),
     ]
 
@@ -49,7 +50,7 @@ def _verdict(analysis: Analysis, errors: pd.DataFrame, metric: str) -> tuple[str
     return verdict, published.NAMES[rival] + absent, formats.change(change, lower, upper)
 
 
-def _distances(errors: pd.DataFrame) -> TextTable:
+def _distances(analysis: Analysis, errors: pd.DataFrame) -> TextTable:
     def cell(metric: str, method: str) -> str:
         if metric not in published.TABLE[method] or (metric, method) not in errors.index:
             return ""
@@ -65,7 +66,7 @@ def _distances(errors: pd.DataFrame) -> TextTable:
         "This run's NMAE / NRMSE against the published ones",
         ["Method", *map(metric_label, published.METRICS)],
         [row for row in rows if any(row[1:])],
-        ["A negative change is a smaller error in this run."],
+        [wording.data_note(analysis), "A negative change is a smaller error in this run."],
     )
 
 

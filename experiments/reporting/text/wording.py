@@ -200,7 +200,7 @@ def _short_verdict(analysis: Analysis, focus: str | None) -> str:
     if not others:
         return f"{text}."
     beaten = _pairs_of_means(analysis, leader)["p_holm"] < SIGNIFICANT
-    text += f", and significantly beats {beaten.sum()} of {counted(len(others), 'other method')}."
+    text += f", and significantly beats {beaten.sum() or 'none'} of {counted(len(others), 'other method')}."
     for key in (key for key in others if key in (others[0], focus)):
         more = "significantly more" if beaten[key] else "not significantly more"
         text += f" {listed([label(analysis, key)])} has {nmae[key]:.2f}, which is {more}."

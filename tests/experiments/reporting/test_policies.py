@@ -167,7 +167,7 @@ def test_each_policys_sentence_has_the_tests_of_a_report_on_that_policy_alone():
             f"metric == 'mean' and (method == {leader!r} or against == {leader!r})"
         )
         clear = pairs[pairs["p_holm"] < 0.05]
-        assert f"significantly beats {len(clear)} of {len(pairs)} other methods" in sentence
+        assert f"significantly beats {len(clear) or 'none'} of {len(pairs)} other methods" in sentence
         is_clear = second in {*clear["method"], *clear["against"]}
         assert f"has {alone.mean_nmae[second]:.2f}, which is {'' if is_clear else 'not '}signif" in sentence
 
