@@ -1,10 +1,11 @@
 """Measure what each model, method and stage of a sweep costs, and write it where `dry_run=true` reads it.
 
-    python benchmarks/sweep_costs.py DATA_DIR
+    python benchmarks/sweep_costs.py DATA_DIR          # about 15 minutes
+    python benchmarks/sweep_costs.py DATA_DIR --gpu    # only the FT-Transformer, on a GPU
 
 `DATA_DIR` holds the 2018 census files of nine states. Each task's people are resampled to three sizes, with their ages
-moved by up to two years so that few rows repeat. The costs are means over the five tasks. The FT-Transformer is trained
-on employment alone, whose 16 features are the tasks' mean. It takes about 25 minutes.
+moved by up to two years so that few rows repeat. The costs are means over the five tasks. On a CPU, the FT-Transformer
+is trained at the two smaller sizes, on employment alone, whose 16 features are the tasks' mean.
 """
 
 import argparse
@@ -13,6 +14,8 @@ import resource
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -25,10 +28,10 @@ from pape.experiments import config
 from pape.experiments.backends.isolation import one_thread
 from pape.experiments.datasets.census.store import Census
 from pape.experiments.datasets.census.tasks import NUMERIC_FEATURES, PUBLISHED, Task
-from pape.experiments.stages.data import dataset_key, find_prepared, prepare
-from pape.experiments.sweep import costs, jobs
+from pape.experiments.sweep import costs
+from pape.experiments.sweep.graph import Job, JobGraph
+from pape.experiments.sweep.jobs import Planner
 from pape.experiments.sweep.plan import Plan
-from pape.experiments.sweep.scenario import scenarios_of
 
 STATES = ["DE", "HI", "ID", "ME", "MT", "ND", "SD", "VT", "WY"]
 SIZES, CHUNKS = [6_000, 24_000, 96_000], 6
@@ -56,7 +59,7 @@ def plan_for(people: pd.DataFrame, task: Task, size: int, folder: Path, *overrid
     return Plan(config.load(["experiment=table", *table, *overrides]))
 
 
-def of_method(job: jobs.Job) -> tuple[float, float]:
+def of_method(job: Job) -> tuple[float, float]:
     """Some methods finish their work on the reference in their first estimate."""
     starts = []
     estimate = Adapter.estimate
@@ -71,31 +74,34 @@ def of_method(job: jobs.Job) -> tuple[float, float]:
     return max(0, total - len(starts) * each_chunk), each_chunk
 
 
-def measure(plan: Plan) -> Iterator[tuple[str, str, float, float]]:
+def measure(plan: Plan, gpus: list[str]) -> Iterator[tuple[str, str, float, float]]:
     """The kind and name of each piece, and its seconds once and for each chunk."""
-    (design,) = plan.designs
-    place = design, plan.cache, dataset_key(design)
-    yield "stages", "data", seconds(lambda: prepare(*place)), 0
-    data = find_prepared(*place)
-    by_chunk = dict.fromkeys(["weights", "diagnostics"], 0.0)
-    for job in list(jobs.shared_jobs(plan, data)):
-        if job.model:
-            yield "models", job.model, seconds(job.work), 0
-        else:
-            by_chunk[job.stage] += seconds(job.work) / data.size.chunks
-    if by_chunk["weights"]:
-        yield "stages", "weights", 0, by_chunk["weights"]
-        yield "stages", "diagnostics", by_chunk["diagnostics"] * data.size.chunks, 0
-        targets = {method.key: method.target for method in plan.methods}
-        for job in list(jobs.estimate_jobs(plan, scenarios_of(plan, data)[:1], workers=1)):
-            yield "methods", targets[job.method], *of_method(job)
+    planner = Planner(plan, lambda: gpus)
+    graph = JobGraph(planner.jobs(plan.designs))
+    targets = {method.key: method.target for method in plan.methods}
+    while job := graph.take(graph.devices()):
+        piece = job.piece
+        if piece.device != "cpu":
+            yield "models_on_gpu", piece.model, seconds(partial(job.work, device=piece.device)), 0
+        elif piece.stage == "model":
+            yield "models", piece.model, seconds(job.work), 0
+        elif piece.stage == "weights":
+            (data,) = planner.prepared.values()  # Its chunks are one block.
+            yield "stages", "weights", 0, seconds(job.work) / data.size.chunks
+        elif piece.stage != "estimate":
+            yield "stages", piece.stage, seconds(job.work), 0
+        elif piece.model == "lightgbm":
+            yield "methods", targets[piece.method], *of_method(job)
+        graph.finish(job)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data_dir", type=Path)
+    parser.add_argument("--gpu", action="store_true")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as cache:
-        census = Census(parser.parse_args().data_dir, Path(cache), download=False)
+        census = Census(options.data_dir, Path(cache), download=False)
         people = {
             key: pd.concat(census.load(task, one, 2018) for one in STATES) for key, task in PUBLISHED.items()
         }
@@ -103,21 +109,27 @@ def main() -> None:
     def run(key: str, size: int, *overrides: str) -> list[tuple]:
         with tempfile.TemporaryDirectory() as folder:
             plan = plan_for(people[key], PUBLISHED[key], size, Path(folder), *overrides)
-            return [(size, *record) for record in measure(plan)]
+            return [(size, *record) for record in measure(plan, ["cuda:0"] * options.gpu)]
 
-    usual = f"models=[{MODELS}]", f"methods=[{METHODS}]", "labels.budget=25"
-    run("employment", SIZES[0], *usual)  # Libraries load, and Numba compiles.
+    def network(key: str, size: int, *overrides: str) -> list[tuple]:
+        records = run(key, size, "models=[ft_transformer]", "methods=[test_set]", *overrides)
+        return [record for record in records if record[2] == "ft_transformer"]
+
+    found = costs.measured()
     records = []
-    megabytes = []
-    for size in SIZES:
-        records += [record for key in PUBLISHED for record in run(key, size, *usual)]
-        megabytes.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1_000)
-    for size in SIZES[:2]:
-        records += run("employment", size, "models=[ft_transformer]", "methods=[test_set]")[1:]
+    if not options.gpu:
+        usual = f"models=[{MODELS}]", f"methods=[{METHODS}]", "labels.budget=25"
+        run("employment", SIZES[0], *usual)  # Libraries load, and Numba compiles.
+        found["memory"] = {"reference_rows": SIZES, "megabytes": []}
+        for size in SIZES:
+            records += [record for key in PUBLISHED for record in run(key, size, *usual)]
+            found["memory"]["megabytes"].append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1_000)
+    network("employment", SIZES[0], "model.ft_transformer.max_epochs=1")  # PyTorch loads.
+    for key, size in product(PUBLISHED, SIZES) if options.gpu else product(["employment"], SIZES[:2]):
+        records += network(key, size)
 
     table = pd.DataFrame(records, columns=["reference_rows", "kind", "name", "once", "each_chunk"])
     means = table.groupby(["kind", "name", "reference_rows"]).mean().round(4)
-    found: dict[str, Any] = {"memory": {"reference_rows": SIZES, "megabytes": megabytes}}
     for (kind, name), own in means.groupby(["kind", "name"]):
         found.setdefault(kind, {})[name] = own.reset_index("reference_rows").to_dict("list")
     costs.MEASUREMENTS.write_text(json.dumps(found, indent=1) + "\n", "utf-8")

@@ -110,7 +110,7 @@ class Dropout(nn.Dropout):
     """On a CPU, PyTorch draws a random number for each element. Here each draw serves four, with 16 bits each."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.is_cuda or not self.training:
+        if x.is_cuda or not (self.training and self.p):
             return super().forward(x)
         draws = torch.empty(math.ceil(x.numel() / 4), dtype=torch.int64).random_(-(2**63), None)
         is_kept = draws.view(torch.int16)[: x.numel()].view(x.shape) >= round((self.p - 0.5) * 2**16)
