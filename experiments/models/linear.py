@@ -6,6 +6,10 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from pape.experiments.models.monitored import Training, Untrained
 
+# At the default of 1e-4, a solver stops wherever the processor's rounding took it: on the gas sensors, two BLAS
+# kernels gave scores 0.17 apart. Set by trial, so that they agree to about 1e-9.
+_TOLERANCE = 1e-10
+
 
 def published(training: Training, **settings: Any) -> Untrained:
     """Numbers keep their own units, so it seldom converges."""
@@ -13,5 +17,7 @@ def published(training: Training, **settings: Any) -> Untrained:
 
 
 def standardised(training: Training, **settings: Any) -> Untrained:
-    model = LogisticRegression if training.classifies else Ridge
-    return Untrained(training.encodings.one_hot(standardise=True), model(**settings))
+    """Solved to its optimum. Newton's method gets there in a few steps, where L-BFGS stalls."""
+    model = LogisticRegression(solver="newton-cg") if training.classifies else Ridge()
+    model.set_params(**{"tol": _TOLERANCE} | settings)
+    return Untrained(training.encodings.one_hot(standardise=True), model)
