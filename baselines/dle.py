@@ -32,10 +32,9 @@ class DLE(Estimator):
         is_bare = self.confidence is None and not self.diagnostics
         fitted = self._expected(reference) if is_bare else models.out_of_fold()
         noise = LossNoise(fitted, self._terms, BOOSTED_SCALE_FLOOR)
-        self._errors = ErrorModel(reference, self._terms, fitted, noise)
-        self._extrapolation = Extrapolation(self.problem_, reference, fitted, self._is_categorical)
+        extrapolation = Extrapolation(self.problem_, reference, fitted, self._is_categorical)
+        self._errors = ErrorModel(reference, self._terms, fitted, noise, extrapolation)
 
     def _estimate(self, chunk: Rows) -> Result:
-        forecast = self._errors.forecast(chunk, self._expected(chunk))
         shift = self._shift(chunk)
-        return self._result_from(self._extrapolation.widen(forecast, shift), shift)
+        return self._result_from(self._errors.forecast(chunk, self._expected(chunk), shift=shift), shift)

@@ -18,5 +18,8 @@ class ImportanceWeighting(Reweighting):
         As for `pape.PAPE`.
     """
 
+    def _estimate(self, chunk: Rows) -> Result:
+        return self._estimate_weighted(chunk, self._density_ratio(chunk.features))
+
     def _estimate_weighted(self, chunk: Rows, weights: Floats) -> Result:
         return self._result(self._on_reference(chunk, weights), self._shift(chunk))

@@ -7,27 +7,26 @@ defines on the reference alone is done once for each scenario.
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from lightgbm import LGBMClassifier, LGBMRegressor
+from lightgbm import LGBMClassifier
 from scipy.stats import wasserstein_distance
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from xgboost import XGBClassifier
 
 from pape.datasets import load_massachusetts
+from pape.estimators import plain_recipe
+from pape.estimators.plain_recipe import LIGHTGBM, METRICS, density_ratio, expected_metrics, metrics
 
 SIZE = 2000
-METRICS = ["accuracy", "roc_auc", "f1"]
-LIGHTGBM: dict[str, Any] = {"n_jobs": 1, "verbosity": -1}
 
 
 @dataclass
@@ -50,15 +49,6 @@ class Rows:
 Method = Callable[[pd.DataFrame, np.ndarray], np.ndarray]
 
 
-def metrics(y: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    pairs = (accuracy_score, scores > 0.5), (roc_auc_score, scores), (f1_score, scores > 0.5)
-    return np.array([metric(y, output, sample_weight=weights) for metric, output in pairs])
-
-
-def expected_metrics(p: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    return metrics(np.repeat([1, 0], len(p)), np.tile(scores, 2), np.concatenate([p, 1 - p]))
-
-
 def confidence(scores: np.ndarray) -> np.ndarray:
     return np.maximum(scores, 1 - scores)
 
@@ -69,12 +59,6 @@ def isotonic(rows: Rows) -> IsotonicRegression:
 
 def calibration_error(p: np.ndarray, y: np.ndarray) -> float:
     return sum(abs((p[rows] - y[rows]).sum()) for rows in np.array_split(np.argsort(p), 10)) / len(p)
-
-
-def density_ratio(reference: Rows, X: pd.DataFrame) -> np.ndarray:
-    in_chunk = np.repeat([0, 1], [len(reference.X), len(X)])
-    h = LGBMClassifier(**LIGHTGBM).fit(pd.concat([reference.X, X]), in_chunk).predict_proba(reference.X)[:, 1]
-    return np.maximum(len(reference.X) / len(X) * h / np.maximum(1 - h, 0.05), 0.001)
 
 
 def test_set(reference: Rows) -> Method:
@@ -113,16 +97,11 @@ def cbpe(reference: Rows) -> Method:
 
 
 def importance_weighting(reference: Rows) -> Method:
-    return lambda X, scores: metrics(reference.y, reference.scores, density_ratio(reference, X))
+    return lambda X, scores: metrics(reference.y, reference.scores, density_ratio(reference.X, X))
 
 
 def pape(reference: Rows) -> Method:
-    def estimate(X: pd.DataFrame, scores: np.ndarray) -> np.ndarray:
-        calibrator = LGBMRegressor(**LIGHTGBM)
-        calibrator.fit(reference.scores[:, None], reference.y, sample_weight=density_ratio(reference, X))
-        return expected_metrics(calibrator.booster_.predict(scores[:, None]).clip(0, 1), scores)
-
-    return estimate
+    return partial(plain_recipe.pape, reference.X, reference.y, reference.scores)
 
 
 def reverse_testing(reference: Rows) -> Method:

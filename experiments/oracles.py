@@ -2,9 +2,9 @@
 
 from typing import Any, ClassVar
 
-from pape.estimators.adaptive import PAPE
 from pape.estimators.base import Method
 from pape.estimators.needs import CLASSIFIERS, Needs
+from pape.estimators.pape import PAPE
 from pape.estimators.result import Result
 from pape.uncertainty.forecast import Forecast
 

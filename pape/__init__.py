@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pape.comparison.comparison import Comparison
     from pape.errors import InputError
-    from pape.estimators.adaptive import PAPE
     from pape.estimators.cbpe import CBPE
     from pape.estimators.doubly_robust import DoublyRobust
+    from pape.estimators.pape import PAPE
     from pape.metrics.custom import business_value, custom_metric
     from pape.monitoring import Monitor, monitor
     from pape.monitoring.history import History
@@ -37,7 +37,7 @@ __all__ = [
 # Loaded on first use, so that `pape --help` does not wait for scikit-learn.
 _MODULES = {
     "CBPE": "estimators.cbpe",
-    "PAPE": "estimators.adaptive",
+    "PAPE": "estimators.pape",
     "Comparison": "comparison.comparison",
     "DoublyRobust": "estimators.doubly_robust",
     "InputError": "errors",

@@ -1,4 +1,4 @@
-"""Confidence-based performance estimation."""
+"""Confidence-based performance estimation. docs/pape.md has its equations and assumptions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

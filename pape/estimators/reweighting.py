@@ -14,13 +14,15 @@ from pape.shift.density_ratio import build_density_ratio
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Reweighting(Estimator):
+    """Subclasses give `_estimate_weighted`, and an `_estimate` that calls it with the chunk's own weights."""
+
     density_ratio: Any = "boosted"
 
     needs: ClassVar[Needs] = Needs(features=True, weights=True)
     takes_sample_weight = True
 
     def _fit(self, reference: Reference) -> None:
-        self._ratio = build_density_ratio(
+        self._density_ratio = build_density_ratio(
             self.density_ratio, reference.features, self._is_categorical, self._seed
         )
 
@@ -31,9 +33,9 @@ class Reweighting(Estimator):
         """
         self._require_fitted()
         if not self._has_features:
-            return self._ratio(self._read(None, scores, None).features)
+            return self._density_ratio(self._read(None, scores, None).features)
         assert self.features_ is not None
-        return self._ratio(self.features_.encode(X))
+        return self._density_ratio(self.features_.encode(X))
 
     def estimate(
         self, X: Any, scores: Any, predictions: Any = None, *, weights: Any = None, sample_weight: Any = None
@@ -43,11 +45,10 @@ class Reweighting(Estimator):
         `weights` stands in for `reference_weights(X)`. They do not depend on the monitored model, so several
         estimators with the same reference can share them.
         """
+        if weights is None:
+            return super().estimate(X, scores, predictions, sample_weight=sample_weight)
         chunk = self._read_chunk(X, scores, predictions, sample_weight)
-        weights = (
-            self._ratio(chunk.features) if weights is None else read_weights(weights, len(self.reference_))
-        )
-        result = self._estimate_weighted(chunk, weights)
+        result = self._estimate_weighted(chunk, read_weights(weights, len(self.reference_)))
         result.warnings.extend(self._feature_notices(X))
         return result
 

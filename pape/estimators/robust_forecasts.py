@@ -57,8 +57,8 @@ class RobustForecaster:
         self.tilt = TILTS[problem.family](rows, fitted, terms)
         self.noise = LABEL_NOISE[problem.family](fitted, terms)
         self._correction = Correction(self.tilt, rows, fitted, terms, design_effect, correction_sd)
-        self._errors = ErrorModel(rows, terms, fitted, self.noise, design_effect)
-        self._extrapolation = Extrapolation(problem, rows, fitted, categorical)
+        extrapolation = Extrapolation(problem, rows, fitted, categorical)
+        self._errors = ErrorModel(rows, terms, fitted, self.noise, extrapolation, design_effect)
 
     def __call__(self, chunk: Rows, shift: Shift) -> Forecast:
         modelled = self.model.expected(self._inputs(chunk))
@@ -66,8 +66,7 @@ class RobustForecaster:
         weights = self._raked.reweighted(shift.weights)
         assert weights is not None
         expected = self.tilt.apply(modelled, design, self._correction(weights))
-        forecast = self._errors.forecast(chunk, expected, shift.weights)
-        return self._extrapolation.widen(forecast, shift)
+        return self._errors.forecast(chunk, expected, shift.weights, shift)
 
     def _inputs(self, rows: Rows) -> Rows:
         """Heavy rows may have other labels than light ones. A weight's rank is the same in any unit."""

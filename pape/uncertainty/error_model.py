@@ -7,6 +7,8 @@ import numpy as np
 
 from pape.base.arrays import Floats, Ints
 from pape.metrics.rows import Rows, effective_sample_size
+from pape.shift.diagnostics import Shift
+from pape.uncertainty.extrapolation import Extrapolation
 from pape.uncertainty.forecast import Forecast
 from pape.uncertainty.label_noise import ClassNoise, LabelNoise
 
@@ -45,11 +47,18 @@ class ErrorModel:
     """Within a bin, the expected terms share one error: that of the bin's weighted mean."""
 
     def __init__(
-        self, rows: Rows, terms: Floats, fitted: Floats, noise: LabelNoise, design_effect: float = 1
+        self,
+        rows: Rows,
+        terms: Floats,
+        fitted: Floats,
+        noise: LabelNoise,
+        extrapolation: Extrapolation | None = None,
+        design_effect: float = 1,
     ) -> None:
         self._rows = rows
         self._terms = terms
         self._noise = noise
+        self._extrapolation = extrapolation
         self._design_effect = design_effect
         scales = noise.scales(fitted)
         residuals = np.nan_to_num(terms - fitted) / np.where(scales > 0, scales, 1)
@@ -61,8 +70,10 @@ class ErrorModel:
     def _unadapted(self) -> Callable[[Rows], Floats]:
         return self._noise.unadapted(self._rows, self._terms)
 
-    def forecast(self, chunk: Rows, expected: Floats, weights: Floats | None = None) -> Forecast:
-        """`weights` are the density ratio, if the method uses one."""
+    def forecast(
+        self, chunk: Rows, expected: Floats, weights: Floats | None = None, shift: Shift | None = None
+    ) -> Forecast:
+        """`weights` are the density ratio, if the method uses one. `shift` says which rows are out of support."""
         weights = self._rows.reweighted(weights)
         views = self._noise.views(chunk)
         variances = self._unweighted if weights is None else [one.variances(weights) for one in self._bins]
@@ -78,7 +89,8 @@ class ErrorModel:
             share = min(1.0, np.sqrt(_ROWS_TO_ADAPT * self._design_effect / effective_sample_size(weights)))
             adaptation = np.nan_to_num(expected - self._unadapted(chunk))
             errors.append(partial(_adaptation_error, cells % 2, share * adaptation))
-        return Forecast(chunk, expected, self._noise, tuple(errors))
+        forecast = Forecast(chunk, expected, self._noise, tuple(errors))
+        return self._extrapolation.widen(forecast, shift) if self._extrapolation else forecast
 
     def _variance_caps(self, chunk: Rows, expected: Floats, cells: Ints) -> Floats:
         """Where the scores and the forecast both rule a class out, a bin's few labels do not rule it in."""

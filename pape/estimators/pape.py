@@ -1,0 +1,105 @@
+"""Probabilistic adaptive performance estimation. docs/pape.md has its equations and assumptions.
+
+For each chunk, with the published settings:
+
+1. Pool the reference's features, marked 0, with the chunk's, marked 1.
+2. Train a classifier h, default LightGBM, to tell them apart.
+3. Weight each reference row by w = (n_ref / n_chunk) h / (1 - h), with 1 - h floored at 0.05 and w at 0.001.
+4. Fit a calibrator from score to label on the weighted reference: a default LightGBM regressor, clipped to [0, 1].
+5. Compute each metric with the chunk's calibrated scores in place of its labels, as CBPE does.
+
+`plain_recipe.py` has the same steps as direct calls to LightGBM, and the tests hold this class to it.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pape.base.arrays import Floats
+from pape.errors import InputError
+from pape.estimators.result import Result
+from pape.estimators.reweighting import Reweighting
+from pape.learners.calibration import ClassCalibrators
+from pape.learners.loss_models import LossModels
+from pape.metrics.rows import Reference, Rows
+from pape.uncertainty.error_model import ErrorModel
+from pape.uncertainty.extrapolation import Extrapolation
+from pape.uncertainty.label_noise import BOOSTED_SCALE_FLOOR, ClassNoise, LabelNoise, LossNoise
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class PAPE(Reweighting):
+    """For each chunk, reweight the reference to look like it, recalibrate the scores, and apply CBPE.
+
+    The defaults are the published settings. The paper covers binary classifiers. Our extensions fit each class's
+    calibrator, or for regression `DLE`'s loss models, with the same weights.
+
+    Parameters
+    ----------
+    metrics, problem, classes, threshold, categorical, text, logits, positive_label, \
+            confidence, diagnostics, random_state
+        As for `DoublyRobust`.
+    density_ratio : {"boosted", "logistic", "kliep"} or scikit-learn classifier, default="boosted"
+        The model that gives the reference's weights.
+    calibrator : {"boosted", "isotonic", "logistic"} or scikit-learn model, default="boosted"
+        A model's `fit` must take `sample_weight`.
+
+    References
+    ----------
+    Białek, Kivimäki, Kuberski and Perrakis (2025). Estimating Model Performance Under Covariate Shift Without
+    Labels. NeurIPS. arXiv:2401.08348.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.random((5_000, 1))
+    >>> estimator = PAPE(["accuracy"]).fit(X, rng.random(5_000) < X[:, 0], X[:, 0])
+    >>> chunk = rng.uniform(0.6, 1, (1_000, 1))
+    >>> round(estimator.estimate(chunk, chunk[:, 0])["accuracy"].value, 1)
+    0.8
+    """
+
+    calibrator: Any = "boosted"
+
+    def _estimate(self, chunk: Rows) -> Result:
+        # 1 to 3. w = (n_ref / n_chunk) h / (1 - h), in shift/density_ratio.py
+        weights = self._density_ratio(chunk.features)
+        return self._estimate_weighted(chunk, weights)
+
+    def _estimate_weighted(self, chunk: Rows, weights: Floats) -> Result:
+        # 4. Calibrate on the weighted reference, in learners/calibration.py
+        calibrate = self._fit_calibrator(self.reference_.reweighted(weights))
+        probabilities = calibrate(chunk)
+
+        # Ours, not the paper's: how far the probabilities may be off. It gives intervals, and moves no estimate.
+        shift = self._shift(chunk)
+        forecast = self._errors.forecast(chunk, probabilities, weights, shift)
+
+        # 5. Put the probabilities into each metric's formula, in plug_in.py
+        return self._result_from(forecast, shift)
+
+    def probabilities(self, X: Any, scores: Any) -> Floats:
+        """The scores, calibrated for this chunk: one a row, or for a multiclass problem one a class."""
+        weights = self.reference_weights(X, scores)
+        if not self.problem_.classes:
+            raise InputError("A regression problem has no probabilities. Use estimate.")
+        chunk = self._read(X, scores, None)
+        calibrate = self._fit_calibrator(self.reference_.reweighted(weights))
+        return calibrate(chunk).reshape(chunk.scores.shape)
+
+    def _fit(self, reference: Reference) -> None:
+        """Whatever does not depend on the chunk. `fitted` and `noise` serve only the intervals."""
+        super()._fit(reference)
+        self._fit_calibrator: ClassCalibrators | LossModels
+        if self.problem_.classes:
+            self._fit_calibrator = ClassCalibrators(
+                self.calibrator, reference, self._terms, weighted=True, seed=self._seed
+            )
+            fitted = ClassCalibrators("isotonic", reference, self._terms)()(reference)
+            noise: LabelNoise = ClassNoise()
+        else:
+            self._fit_calibrator = LossModels(reference, self._terms, self._is_categorical, self.metrics_)
+            fitted = self._fit_calibrator.out_of_fold()
+            noise = LossNoise(fitted, self._terms, BOOSTED_SCALE_FLOOR)
+        extrapolation = Extrapolation(self.problem_, reference, fitted, self._is_categorical)
+        self._errors = ErrorModel(reference, self._terms, fitted, noise, extrapolation)
