@@ -4,11 +4,12 @@ import numpy as np
 
 from pape.baselines.accuracy_only import AccuracyOnly
 from pape.estimators.result import Result
-from pape.metrics.rows import Rows, every_class
+from pape.learners.calibration import TemperatureScaling
+from pape.metrics.rows import Reference, Rows
 
 
 class AverageConfidence(AccuracyOnly):
-    """The mean score of the predicted class, uncalibrated.
+    """The mean score of the predicted class, after temperature scaling on the reference, as in Lu et al. (2023).
 
     Parameters
     ----------
@@ -17,6 +18,9 @@ class AverageConfidence(AccuracyOnly):
         As for `pape.DoublyRobust`.
     """
 
+    def _fit(self, reference: Reference) -> None:
+        self._scaled = TemperatureScaling(reference)
+
     def _estimate(self, chunk: Rows) -> Result:
-        predicted = every_class(chunk.scores)[np.arange(len(chunk)), chunk.predictions.astype(int)]
+        predicted = self._scaled(chunk.scores)[np.arange(len(chunk)), chunk.predictions.astype(int)]
         return self._result({"accuracy": predicted.mean()})

@@ -6,11 +6,14 @@ from pape.base.arrays import Floats
 from pape.baselines.accuracy_only import AccuracyOnly
 from pape.baselines.transport import matched_costs
 from pape.estimators.result import Result
+from pape.learners.calibration import TemperatureScaling
 from pape.metrics.rows import Reference, Rows, every_class
 
 
 class COTT(AccuracyOnly):
     """The error is the share of transport costs above the threshold that gives the reference's error.
+
+    As its authors do, it first scales the scores by a temperature that is fitted on the reference.
 
     Parameters
     ----------
@@ -20,6 +23,7 @@ class COTT(AccuracyOnly):
     """
 
     def _fit(self, reference: Reference) -> None:
+        self._scaled = TemperatureScaling(reference)
         self._shares = every_class(self._terms).mean(axis=0)
         costs, accuracy = self._costs(reference.scores), np.mean(reference.labels == reference.predictions)
         self._threshold = np.quantile(costs, accuracy, method="inverted_cdf")
@@ -27,7 +31,7 @@ class COTT(AccuracyOnly):
         self._tied_credit = (accuracy - np.mean(costs < self._threshold)) / np.mean(costs == self._threshold)
 
     def _costs(self, scores: Floats) -> Floats:
-        return matched_costs(every_class(scores), self._shares)
+        return matched_costs(self._scaled(scores), self._shares)
 
     def _estimate(self, chunk: Rows) -> Result:
         costs = self._costs(chunk.scores)

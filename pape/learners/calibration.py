@@ -14,12 +14,14 @@ from pape.base.arrays import Bools, Floats
 from pape.errors import InputError
 from pape.learners import boosting
 from pape.learners.seeding import seeded_copy
-from pape.metrics.rows import Rows
+from pape.metrics.rows import Reference, Rows, every_class
 
 Curve = Callable[[Floats], Floats]
 Calibrator = Callable[[Floats | None], Curve]
 
 _LIGHTGBM_BINS = 255
+_SLOPE_PENALTY = 0.01  # keeps the slope finite where the scores separate the labels. Set by hand.
+_INVERSE_TEMPERATURES = 1e-3, 1e3  # the range that is searched. Set by hand.
 
 
 def log_odds(p: Floats, margin: float = 1e-6) -> Floats:
@@ -69,13 +71,78 @@ def _steps(edges: Floats, heights: Floats, scores: Floats) -> Floats:
     return heights[np.searchsorted(edges, scores)]
 
 
+class Logistic:
+    """Platt scaling (1999) of the score's log-odds, with a slight ridge penalty on the slope."""
+
+    def __init__(self, scores: Floats, labels: Bools) -> None:
+        self._design = np.column_stack([log_odds(scores), np.ones(len(scores))])
+        self._labels = labels
+
+    def __call__(self, weights: Floats | None = None) -> Curve:
+        design, labels, penalty = self._design, self._labels, np.diag([_SLOPE_PENALTY, 0])
+        w = np.ones(len(labels)) if weights is None else weights
+
+        def loss(line: Floats) -> tuple[float, Floats]:
+            z = design @ line
+            total = w @ (np.logaddexp(0, z) - labels * z) + line @ penalty @ line / 2
+            return total, (w * (scipy.special.expit(z) - labels)) @ design + penalty @ line
+
+        def hessian(line: Floats) -> Floats:
+            p = scipy.special.expit(design @ line)
+            return (design.T * (w * p * (1 - p))) @ design + penalty
+
+        slope, intercept = scipy.optimize.minimize(
+            loss, [0, 0], method="trust-exact", jac=True, hess=hessian, tol=1e-8 * w.sum()
+        ).x
+        return partial(_sigmoid, slope, intercept)
+
+
+def _sigmoid(slope: float, intercept: float, scores: Floats) -> Floats:
+    return scipy.special.expit(slope * log_odds(scores) + intercept)
+
+
+class TemperatureScaling:
+    """Divide the log-scores by the one number that minimises the reference's log loss (Guo et al., 2017)."""
+
+    def __init__(self, reference: Reference) -> None:
+        p = every_class(reference.scores)
+        self._least = p[p > 0].min()
+        logits = self._logits(p)
+        of_label = logits[np.arange(len(p)), reference.labels.astype(int)]
+        if np.all(of_label == logits.max(axis=1)):
+            # Without an error, the loss would fall until every score is 0 or 1. As in Platt (1999), Laplace's rule
+            # of succession leaves the other classes a share.
+            of_others = (logits.sum(axis=1) - of_label) / (p.shape[1] - 1)
+            of_label += (of_others - of_label) / (len(p) + 2)
+
+        def derivative(inverse: float) -> float:
+            expected = (scipy.special.softmax(inverse * logits, axis=1) * logits).sum(axis=1)
+            return float(np.mean(expected - of_label))
+
+        low, high = _INVERSE_TEMPERATURES
+        if derivative(low) >= 0:  # The scores are no better than chance.
+            self.temperature = 1 / low
+        else:
+            self.temperature = 1 / (
+                high if derivative(high) <= 0 else scipy.optimize.brentq(derivative, low, high)
+            )
+
+    def __call__(self, scores: Floats) -> Floats:
+        """With a column for each class, even of a binary problem."""
+        return scipy.special.softmax(self._logits(every_class(scores)) / self.temperature, axis=1)
+
+    def _logits(self, p: Floats) -> Floats:
+        """A score of 0, as from a forest's votes, counts as half of the least other. No temperature would move a 0."""
+        least = p[p > 0].min(initial=self._least)
+        return np.log(np.maximum(p, least)) - np.log(2) * (p == 0)
+
+
 class ModelCalibrator:
     """A scikit-learn regressor or classifier of the label on the score."""
 
-    def __init__(self, model: Any, scores: Floats, labels: Bools, transform: Curve = np.asarray) -> None:
+    def __init__(self, model: Any, scores: Floats, labels: Bools) -> None:
         self._model = model
-        self._transform = transform
-        self._column, self._labels = transform(scores)[:, None], labels.astype(int)
+        self._column, self._labels = scores[:, None], labels.astype(int)
 
     def __call__(self, weights: Floats | None = None) -> Curve:
         model = seeded_copy(self._model)
@@ -83,7 +150,7 @@ class ModelCalibrator:
         return partial(self._curve, model)
 
     def _curve(self, model: Any, scores: Floats) -> Floats:
-        column = self._transform(scores)[:, None]
+        column = scores[:, None]
         p = model.predict_proba(column)[:, 1] if hasattr(model, "predict_proba") else model.predict(column)
         if np.isnan(p).any():
             raise InputError(
@@ -93,16 +160,10 @@ class ModelCalibrator:
         return np.asarray(p, dtype=float).ravel().clip(0, 1)
 
 
-def _logistic(scores: Floats, labels: Bools) -> Calibrator:
-    from sklearn.linear_model import LogisticRegression
-
-    return ModelCalibrator(LogisticRegression(C=100, solver="newton-cholesky"), scores, labels, log_odds)
-
-
 _NAMED: dict[str, Callable[[Floats, Bools], Calibrator]] = {
     "boosted": BoostedCalibrator,
     "isotonic": Isotonic,
-    "logistic": _logistic,
+    "logistic": Logistic,
 }
 
 

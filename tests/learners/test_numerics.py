@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from samples import WORLDS, draw
 from scipy.optimize import approx_fprime
 from sklearn.isotonic import IsotonicRegression
+from sklearn.linear_model import LogisticRegression
 
 from pape import DoublyRobust
-from pape.learners.calibration import BoostedCalibrator, Isotonic
+from pape.learners.calibration import BoostedCalibrator, Isotonic, Logistic, log_odds
 from pape.learners.forest import _BLOCK, Forest
 
 seeds = st.integers(0, 10**6)
@@ -71,4 +72,16 @@ def test_a_tilt_s_vector_jacobian_product_is_its_derivative(problem):
     numeric = approx_fprime(theta, lambda at: (g * tilt.apply(expected, design, at)).sum())
     assert tilt.vjp(tilt.apply(expected, design, theta), design, g) == pytest.approx(
         numeric, rel=1e-4, abs=1e-4
+    )
+
+
+@given(seed=seeds, is_separated=st.booleans())
+def test_the_logistic_calibrator_equals_scikit_learns(seed, is_separated):
+    rng = np.random.default_rng(seed)
+    scores, weights = rng.random(300).round(2), rng.exponential(size=300)
+    labels = scores**2 > (0.3 if is_separated else rng.random(300))
+    column = 10 * log_odds(scores)[:, None]  # A hundredth of the default penalty, without the deprecated C.
+    theirs = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(column, labels, weights)
+    assert Logistic(scores, labels)(weights)(scores) == pytest.approx(
+        theirs.predict_proba(column)[:, 1], abs=1e-4
     )
