@@ -6,9 +6,12 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from pape.base.arrays import Bools, Floats
+from pape.base.arrays import Floats
 from pape.baselines.several_models import SeveralModels
 from pape.estimators.needs import CLASSIFIERS, Needs
+
+_AGREEMENTS = 0.05, 0.98  # The authors' filter. Beyond these, the probit magnifies a few rows.
+_PAIRS_FOR_SLOPE = 3  # as many as three models have. Set by hand, not tuned.
 
 
 class AgreementOnTheLine(SeveralModels):
@@ -16,6 +19,10 @@ class AgreementOnTheLine(SeveralModels):
 
     Accuracy is taken to follow the same line. Each pair then gives an equation for the mean of its two accuracies,
     and least squares solves them. It needs three models, and was proposed for dozens of neural networks.
+
+    As its authors do, it drops pairs that agree on over 98% or under 5% of the reference or of the chunk. A few
+    models may then leave too few pairs, and these rules are ours. With under three pairs, the slope is 1. With
+    none, all pairs give the intercept. Of several solutions, the one nearest to the line (ALine-S) is taken.
 
     Parameters
     ----------
@@ -27,19 +34,23 @@ class AgreementOnTheLine(SeveralModels):
     needs: ClassVar[Needs] = Needs(problems=CLASSIFIERS, other_models=2)
 
     def _accuracy(self, predictions: np.ndarray) -> float:
-        first, second = np.transpose(list(combinations(range(len(predictions)), 2)))
-        before, after = (
-            _probit_shares(side[first] == side[second]) for side in (self._reference_predictions, predictions)
-        )
-        slope = np.polyfit(before, after, 1)[0] if np.ptp(before) else 1.0
-        models = np.eye(len(predictions))
-        pair_means = (models[first] + models[second]) / 2
-        accuracies = _probit_shares(self._reference_predictions == self.reference_.labels)
-        solution = np.linalg.lstsq(pair_means, after + slope * (pair_means @ accuracies - before))[0]
-        return float(ndtr(solution[0]))
+        pairs = np.array(list(combinations(range(len(predictions)), 2)))
+        sides = self._reference_predictions, predictions
+        agreements = np.array([[np.mean(side[i] == side[j]) for i, j in pairs] for side in sides])
+        in_range = np.all((agreements >= _AGREEMENTS[0]) & (agreements <= _AGREEMENTS[1]), axis=0)
+        kept = in_range if in_range.any() else ~in_range
+        before, after = map(_probit, agreements[:, kept], (side.shape[1] for side in sides))
+        has_slope = in_range.sum() >= _PAIRS_FOR_SLOPE and np.ptp(before)
+        slope = np.polyfit(before, after, 1)[0] if has_slope else 1.0
+        intercepts = after - slope * before
+
+        accuracy = np.mean(self._reference_predictions[0] == self.reference_.labels)
+        on_line = slope * _probit(accuracy, len(self.reference_)) + intercepts.mean()
+        pair_means = np.eye(len(predictions))[pairs[kept]].mean(axis=1)
+        off_line = np.linalg.lstsq(pair_means, intercepts - intercepts.mean())[0]
+        return float(ndtr(on_line + off_line[0]))
 
 
-def _probit_shares(flags: Bools) -> Floats:
-    """Of each row. Half an example keeps a share of 0 or 1 finite."""
-    half = 0.5 / flags.shape[1]
-    return ndtri(flags.mean(axis=1).clip(half, 1 - half))
+def _probit(shares: Floats, n_rows: int) -> Floats:
+    """Half a row keeps a share of 0 or 1 finite."""
+    return ndtri(np.clip(shares, 0.5 / n_rows, 1 - 0.5 / n_rows))

@@ -1,4 +1,4 @@
-"""Difference of confidences (Guillory et al., 2021), in its regression form."""
+"""Difference of confidences (Guillory et al., 2021), in the PAPE paper's variant."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -16,13 +16,16 @@ from pape.metrics.rows import Reference, Rows
 class DoC(Estimator):
     """A line from mean confidence to the metric, fitted on chunk-sized samples of the reference.
 
+    This is the PAPE paper's variant: the samples are drawn at random, and so are unshifted. Guillory et al. fit the
+    line on shifted datasets with labels, which a reference alone does not offer.
+
     Parameters
     ----------
     metrics, problem, classes, threshold, categorical, text, logits, positive_label, \
             confidence, diagnostics, random_state
         As for `pape.DoublyRobust`.
     n_samples : int, default=200
-        The shifted samples of the reference on which the regression is fitted.
+        The random samples of the reference on which the regression is fitted.
     """
 
     n_samples: int = 200

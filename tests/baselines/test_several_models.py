@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 from scipy.special import ndtr, ndtri
@@ -56,3 +58,43 @@ def test_the_other_models_must_be_given_and_line_up():
         method.estimate(None, own)
     with pytest.raises(InputError, match=r"other_scores\['b'\]"):
         method.estimate(None, own, other_scores=others | {"b": own[:50]})
+
+
+def on_the_line(y, before, after):
+    """From each model's scores, the monitored one first."""
+    method = AgreementOnTheLine().fit(None, y, before[0], other_scores=dict(enumerate(before[1:])))
+    return method.estimate(None, after[0], other_scores=dict(enumerate(after[1:])))["accuracy"].value
+
+
+def probit_agreement(first, second):
+    return ndtri(np.mean((first > 0.5) == (second > 0.5)))
+
+
+@pytest.mark.parametrize("twin_on", [[0], [1], [0, 1]], ids=["reference", "chunk", "both"])
+@pytest.mark.parametrize("is_opposite", [False, True])
+def test_a_pair_that_nearly_always_or_never_agrees_is_dropped(twin_on, is_opposite):
+    (y, *before), (_, *after) = ensemble(2_000, 1.2, 0), ensemble(2_000, 0.7, 1)
+    old, new = sides = [[own, *others.values()] for own, others in (before, after)]
+    for side in twin_on:
+        sides[side][3] = np.where((np.arange(2_000) < 20) ^ is_opposite, 1 - sides[side][2], sides[side][2])
+    pairs = [(0, 1), (0, 2), (0, 3), (1, 2), (1, 3)]
+    x, z = (np.array([probit_agreement(side[i], side[j]) for i, j in pairs]) for side in sides)
+    slope, means = np.polyfit(x, z, 1)[0], np.eye(4)[pairs].mean(axis=1)
+    accuracies = [probit_agreement(scores, y) for scores in old]
+    expected = np.linalg.lstsq(means, z + slope * (means @ accuracies - x))[0][0]
+    assert on_the_line(y, old, new) == pytest.approx(ndtr(expected))
+
+
+def test_with_two_pairs_left_accuracy_moves_as_their_agreement_does():
+    (y, own, others), (_, new_own, new_others) = ensemble(2_000, 1.2, 0), ensemble(2_000, 0.7, 1)
+    old, new = [own, others["a"], others["a"]], [new_own, new_others["a"], new_others["a"]]
+    move = probit_agreement(*new[:2]) - probit_agreement(*old[:2])
+    assert on_the_line(y, old, new) == pytest.approx(ndtr(probit_agreement(own, y) + move))
+
+
+def test_with_no_pair_left_all_of_them_give_the_move():
+    (y, *before), (_, *after) = ensemble(2_000, 2.6, 0), ensemble(2_000, 1.5, 1)
+    old, new = ([own, others["b"], others["c"]] for own, others in (before, after))
+    x, z = (np.array([probit_agreement(*pair) for pair in combinations(side, 2)]) for side in (old, new))
+    assert x.min() > ndtri(0.98)
+    assert on_the_line(y, old, new) == pytest.approx(ndtr(probit_agreement(old[0], y) + (z - x) @ [1, 1, -1]))
