@@ -21,6 +21,7 @@ Calibrator = Callable[[Floats | None], Curve]
 
 _LIGHTGBM_BINS = 255
 _SLOPE_PENALTY = 0.01  # keeps the slope finite where the scores separate the labels. Set by hand.
+_NEWTON_STEPS, _NEWTON_TOLERANCE = 100, 1e-4  # as in scikit-learn's LogisticRegression
 _INVERSE_TEMPERATURES = 1e-3, 1e3  # the range that is searched. Set by hand.
 
 
@@ -79,22 +80,27 @@ class Logistic:
         self._labels = labels
 
     def __call__(self, weights: Floats | None = None) -> Curve:
-        design, labels, penalty = self._design, self._labels, np.diag([_SLOPE_PENALTY, 0])
+        """By Newton's method, with step halving."""
+        design, labels = self._design, self._labels
         w = np.ones(len(labels)) if weights is None else weights
+        w, penalty = w / w.sum(), np.diag([_SLOPE_PENALTY / w.sum(), 0])
 
-        def loss(line: Floats) -> tuple[float, Floats]:
+        def loss(line: Floats) -> float:
             z = design @ line
-            total = w @ (np.logaddexp(0, z) - labels * z) + line @ penalty @ line / 2
-            return total, (w * (scipy.special.expit(z) - labels)) @ design + penalty @ line
+            return float(w @ (np.logaddexp(0, z) - labels * z) + line @ penalty @ line / 2)
 
-        def hessian(line: Floats) -> Floats:
+        line, gain = np.zeros(2), np.inf
+        for _ in range(_NEWTON_STEPS):
             p = scipy.special.expit(design @ line)
-            return (design.T * (w * p * (1 - p))) @ design + penalty
-
-        slope, intercept = scipy.optimize.minimize(
-            loss, [0, 0], method="trust-exact", jac=True, hess=hessian, tol=1e-8 * w.sum()
-        ).x
-        return partial(_sigmoid, slope, intercept)
+            gradient = (w * (p - labels)) @ design + penalty @ line
+            if max(*np.abs(gradient), gain) <= _NEWTON_TOLERANCE:
+                break
+            step = np.linalg.lstsq((design.T * (w * p * (1 - p))) @ design + penalty, gradient)[0]
+            gain = gradient @ step / 2
+            while loss(line - step) > loss(line):
+                step /= 2
+            line -= step
+        return partial(_sigmoid, *line)
 
 
 def _sigmoid(slope: float, intercept: float, scores: Floats) -> Floats:

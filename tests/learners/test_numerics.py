@@ -80,8 +80,8 @@ def test_the_logistic_calibrator_equals_scikit_learns(seed, is_separated):
     rng = np.random.default_rng(seed)
     scores, weights = rng.random(300).round(2), rng.exponential(size=300)
     labels = scores**2 > (0.3 if is_separated else rng.random(300))
-    column = 10 * log_odds(scores)[:, None]  # A hundredth of the default penalty, without the deprecated C.
-    theirs = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(column, labels, weights)
-    assert Logistic(scores, labels)(weights)(scores) == pytest.approx(
-        theirs.predict_proba(column)[:, 1], abs=1e-4
-    )
+    column = log_odds(scores)[:, None]
+    # Weights times 100 stand for C=100, which scikit-learn 1.10 deprecates.
+    theirs = LogisticRegression(solver="newton-cholesky").fit(column, labels, 100 * weights)
+    ours = Logistic(scores, labels)(weights)
+    assert ours(scores) == pytest.approx(theirs.predict_proba(column)[:, 1], abs=1e-9)
