@@ -21,8 +21,9 @@ class EmbeddingCoder:
         sample = self._vectors(reference.dropna().iloc[spread_evenly(reference.count())])
         sample = sample[~np.isnan(sample[:, 0])]
         self._mean = sample.mean(axis=0, dtype=float)
-        sample -= self._mean
-        self._axes = leading_axes(sample) if dimensions > MAX_COMPONENTS else np.eye(dimensions)
+        # In double precision. Single-precision axes differ between processors by enough to move rows between bins.
+        centred = sample - self._mean
+        self._axes = leading_axes(centred) if dimensions > MAX_COMPONENTS else np.eye(dimensions)
         self.width = self._axes.shape[1] + 1
 
     def encode(self, column: pd.Series) -> Floats:

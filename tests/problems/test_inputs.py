@@ -14,6 +14,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 
 from pape import CBPE, PAPE, DoublyRobust, InputError, baselines
@@ -186,7 +187,7 @@ def test_an_id_or_timestamp_is_named(method, ids):
 
 @pytest.mark.parametrize(
     "calibrator",
-    ["isotonic", "logistic", LogisticRegression(C=100), IsotonicRegression(out_of_bounds="clip")],
+    ["isotonic", "logistic", GaussianNB(), IsotonicRegression(out_of_bounds="clip")],
 )
 def test_other_calibrators_give_nearby_estimates(calibrator):
     assert values(estimate(PAPE, calibrator=calibrator)) == pytest.approx(values(estimate(PAPE)), abs=0.04)

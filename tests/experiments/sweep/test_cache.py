@@ -190,7 +190,7 @@ def test_a_method_s_key_leaves_out_the_other_methods(tmp_path, monkeypatch):
     )
     fingerprints.of_code("pape.experiments.stages.estimates", "pape:CBPE", "pape.baselines:ATC")
     assert {"cbpe.py", "atc.py", "base.py"} <= set(read)
-    assert not {"adaptive.py", "doubly_robust.py", "doc.py", "tracker.py"} & set(read)
+    assert not {"pape.py", "doubly_robust.py", "doc.py", "tracker.py"} & set(read)
 
 
 @pytest.mark.parametrize("lookup", ["globals()[name]", "REGISTRY[name]", "Helper"])
