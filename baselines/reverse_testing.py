@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from pape.base.arrays import Floats
@@ -23,11 +24,11 @@ class ReverseTesting(Estimator):
 
     Parameters
     ----------
-    correct_bias : bool, default True
-        False leaves that mean error in, as figure 3 of the PAPE paper does.
     metrics, problem, classes, threshold, categorical, text, logits, positive_label, \
             confidence, diagnostics, random_state
         As for `pape.DoublyRobust`.
+    correct_bias : bool, default=True
+        False leaves that mean error in, as figure 3 of the PAPE paper does.
     """
 
     needs: ClassVar[Needs] = Needs(problems=("binary",), features=True, more_than_scores=True, effort=1.5)
@@ -36,17 +37,21 @@ class ReverseTesting(Estimator):
 
     def _fit(self, reference: Reference) -> None:
         # Census rows repeat often, so each distinct pair of features and label is predicted once.
-        rows = np.column_stack([reference.features, reference.labels])
-        distinct, counts = np.unique(rows, axis=0, return_counts=True)
+        rows = pd.DataFrame(reference.features).assign(label=reference.labels)
+        shares = rows.value_counts(normalize=True, sort=False, dropna=False)
+        distinct = shares.index.to_frame().to_numpy(dtype=float)
         self._features, self._labels = np.asfortranarray(distinct[:, :-1]), distinct[:, -1]
-        self._shares = counts / len(reference)
+        self._shares = shares.to_numpy()
         self._bias_by_size: dict[int, Floats] = {}
 
     def _reversed(self, chunk: Rows) -> Floats:
         if chunk.predictions.all() or not chunk.predictions.any():
             scores = np.full(len(self._labels), float(chunk.predictions[0]))
         else:
-            forest = boosting.train(chunk.features, chunk.predictions, categorical=self._is_categorical)
+            order = boosting.sorted_order(chunk.features)
+            forest = boosting.train(
+                chunk.features, chunk.predictions, categorical=self._is_categorical, order=order
+            )
             scores = expit(forest.predict(self._features))
         values = evaluate(
             self.metrics_, Rows.of(scores, scores > 0.5), self._labels, self._shares * len(chunk)

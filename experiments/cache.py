@@ -35,17 +35,17 @@ class Entry:
     def discard(self) -> None:
         self.path.unlink(missing_ok=True)
 
-    def write(self, table: pd.DataFrame, **notes: Any) -> None:
-        arrow = pa.Table.from_pandas(table, preserve_index=False)
-        arrow = arrow.replace_schema_metadata({**arrow.schema.metadata, _NOTES: json.dumps(notes)})
+    def write(self, table: pd.DataFrame | pa.Table, **notes: Any) -> None:
+        arrow = table if isinstance(table, pa.Table) else pa.Table.from_pandas(table, preserve_index=False)
+        arrow = arrow.replace_schema_metadata({**(arrow.schema.metadata or {}), _NOTES: json.dumps(notes)})
         with atomic_path(self.path) as scratch:
             pq.write_table(arrow, scratch, compression="zstd", use_dictionary=False, write_page_checksum=True)
 
     def open(self, columns: list[str] | None = None) -> tuple[pa.Table, dict[str, Any]]:
         try:
-            with pq.ParquetFile(self.path, page_checksum_verification=True) as file:
-                notes = json.loads((file.schema_arrow.metadata or {})[_NOTES])
-                return file.read(columns, use_threads=False), notes
+            with pq.ParquetFile(self.path, page_checksum_verification=True, pre_buffer=False) as file:
+                table = file.read(columns, use_threads=False)
+            return table, json.loads((table.schema.metadata or {})[_NOTES])
         except PermissionError:
             raise
         except (OSError, ValueError, KeyError, pa.ArrowNotImplementedError) as error:

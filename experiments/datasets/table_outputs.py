@@ -59,7 +59,8 @@ def _by_model(columns: list[str], classes: list[str]) -> dict[str, list[str]]:
 
 def _width(columns: list[str], table: Table) -> int:
     """The scores that a model gives for a row."""
-    filled = (cell for batch in table.batches(columns[:1]) for cell in batch.iloc[:, 0] if len(list_in(cell)))
+    batches = (batch.select_dtypes(exclude="number") for batch in table.batches(columns[:1]))
+    filled = (cell for batch in batches for cell in batch.to_numpy().flat if len(list_in(cell)))
     return len(columns) if len(columns) > 1 else len(list_in(next(filled, None))) or 1
 
 

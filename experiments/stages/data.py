@@ -1,13 +1,14 @@
 """A dataset in the cache, and the fingerprints on which the later stages are keyed."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 
 from pape.experiments import fingerprints
 from pape.experiments.cache import Cache
@@ -46,10 +47,12 @@ class CachedDataset:
     def load(self) -> Dataset:
         return _load(self.cache, self.key)
 
-    def chunk_table(self) -> pd.DataFrame:
-        """The scored chunks."""
-        table = self.cache.entry("chunks", self.key).read().tail(self.size.chunks)
-        return table.filter(["chunk", "condition", "strength", "domain"]).assign(size=table["rows"].map(len))
+    def scored_chunks(self) -> pa.Table:
+        """Without their rows, which are many."""
+        table, _ = self.cache.entry("chunks", self.key).open(
+            ["chunk", "condition", "strength", "domain", "size"]
+        )
+        return table.slice(len(table) - self.size.chunks)
 
     @cached_property
     def whole_fingerprint(self) -> str:
@@ -101,11 +104,11 @@ def prepare(design: Design, cache: Cache, key: str) -> None:
     }
     cache.entry("features", key).write(dataset.features)
     cache.entry("outcomes", key).write(dataset.outcomes)
-    cache.entry("chunks", key).write(dataset.chunks, **notes)
+    cache.entry("chunks", key).write(dataset.chunks.assign(size=dataset.chunks["rows"].map(len)), **notes)
 
 
-def dataset_key(design: Design) -> str:
-    return fingerprints.digest(design.key_parts(), fingerprints.of_code(type(design).__module__, __name__))
+def dataset_key(design: Design, of_code: Callable[..., str]) -> str:
+    return fingerprints.digest(design.key_parts(), of_code(type(design).__module__, __name__))
 
 
 def is_prepared(cache: Cache, key: str) -> bool:

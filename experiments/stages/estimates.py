@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from pape.estimators.adapter import Adapter
 from pape.estimators.result import Estimate, Result
@@ -33,7 +34,7 @@ class Record(NamedTuple):
     concept_shift: float = math.nan
 
 
-COLUMNS = Record.__annotations__
+SCHEMA = pa.schema({name: pa.from_numpy_dtype(kind) for name, kind in Record.__annotations__.items()})
 
 
 class UndeclaredStateError(Exception):
@@ -42,7 +43,7 @@ class UndeclaredStateError(Exception):
 
 @dataclass(frozen=True)
 class Batch:
-    """The chunks of one cache entry: a block or, for a method that runs in order, a whole series."""
+    """The chunks of one cache entry: a block, or a whole series."""
 
     positions: range
     entry: Entry
@@ -58,7 +59,7 @@ class Batch:
 class PartialResults:
     """A batch in which a chunk failed is not cached. Its other chunks still count in this run."""
 
-    tables: dict[Entry, pd.DataFrame] = field(default_factory=dict)
+    tables: dict[Entry, pa.Table] = field(default_factory=dict)
     failures: list[tuple[int, JobFailure]] = field(default_factory=list)
 
 
@@ -89,7 +90,7 @@ class Estimation:
         if not (self.method.needs.labels or self.method.traits.is_builtin):
             finished = self._if_stateless(fitted, batches, finished)
         for batch, records, failures, seconds in finished:
-            table = pd.DataFrame(records, columns=list(COLUMNS)).astype(COLUMNS)
+            table = pa.Table.from_pylist([record._asdict() for record in records], SCHEMA)
             if failures:
                 uncached.tables[batch.entry] = table
                 uncached.failures += failures

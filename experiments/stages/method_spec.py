@@ -2,6 +2,7 @@
 
 import pkgutil
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from pape.estimators.adapter import Adapter, MethodTraits
@@ -11,7 +12,7 @@ from pape.experiments.targets import instantiate
 from pape.metrics.definitions import Metric
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MethodSpec:
     key: str
     label: str
@@ -25,9 +26,18 @@ class MethodSpec:
     """The model of the shared weights that it gets, or None."""
     gets_features: bool = True
 
-    @property
+    @cached_property
     def traits(self) -> MethodTraits:
         return MethodTraits(pkgutil.resolve_name(self.target))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker finds the class by its `target`. Pickle cannot find every class."""
+        return {name: value for name, value in vars(self).items() if name != "traits"}
+
+    @property
+    def runs_in_series(self) -> bool:
+        """It keeps state, or is too quick for blocks to be worth their files: one of ours that reads only scores."""
+        return self.needs.labels or (self.traits.is_builtin and not self.needs.features)
 
     def supports(self, metric: Metric) -> bool:
         return not self.traits.declares_needs or self.traits.supports(metric)

@@ -1,4 +1,7 @@
-"""Gather a sweep's cached pieces into the tables of a stored run."""
+"""Gather a sweep's cached pieces into the tables of a stored run.
+
+A sweep has thousands of pieces, and a call of pandas takes a millisecond. So they are only listed, and joined once.
+"""
 
 from collections import defaultdict
 from dataclasses import asdict
@@ -12,7 +15,7 @@ from pape.experiments.datasets.dataset import DatasetInfo
 from pape.experiments.label_policies import setting_name
 from pape.experiments.reporting import Run
 from pape.experiments.stages.data import CachedDataset
-from pape.experiments.stages.estimates import COLUMNS
+from pape.experiments.stages.estimates import SCHEMA
 from pape.experiments.stages.method_spec import MethodSpec
 from pape.experiments.sweep.plan import Plan
 from pape.experiments.sweep.running import Failure, Outcome
@@ -20,15 +23,39 @@ from pape.experiments.sweep.scenario import Scenario, diagnostics_of
 from pape.tracking.replay import LabelPolicy
 
 _NAMES = ["dataset", "model"]
-_SCHEMA = pa.schema({name: pa.from_numpy_dtype(kind) for name, kind in COLUMNS.items()})
+
+
+class _Stack:
+    """Tables of one kind, each with values that hold for all its rows."""
+
+    def __init__(self) -> None:
+        self._tables: list[pa.Table] = []
+        self._values: list[dict[str, Any]] = []
+
+    def __len__(self) -> int:
+        return len(self._tables)
+
+    def add(self, table: pa.Table, **values: Any) -> None:
+        self._tables.append(table)
+        self._values.append(values)
+
+    def frame(self) -> pd.DataFrame:
+        rows = (
+            pa.concat_tables(self._tables, promote_options="permissive").replace_schema_metadata().to_pandas()
+        )
+        values = pd.DataFrame(self._values).take(np.repeat(range(len(self)), list(map(len, self._tables))))
+        return pd.concat([values.reset_index(drop=True), rows], axis=1)
 
 
 class _Collection:
     def __init__(self, plan: Plan, outcome: Outcome) -> None:
         self._plan = plan
         self._outcome = outcome
-        self.frames: dict[str, list[pd.DataFrame]] = defaultdict(list)
-        self.records: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        self._chunks, self._diagnostics, self._realized, self._answers = (_Stack() for _ in range(4))
+        self._wanted: list[dict[str, Any]] = []
+        """A record for each metric of each trial, which is one method under one policy on one scenario."""
+        self.scenarios: list[dict[str, Any]] = []
+        self.costs: list[dict[str, Any]] = []
         self.skipped: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
         """Where, for each method and reason."""
 
@@ -40,17 +67,53 @@ class _Collection:
             scenario = scenarios.get(model)
             status, reason = self._status(info, scenario)
             scored += [scenario] if scenario and status == "scored" else []
-            self.records["scenarios"].append(
+            self.scenarios.append(
                 {"dataset": info.name, "model": model, "status": status, "reason": reason}
                 | {name: getattr(info, name) for name in ("task", "state", "problem", "tuned")}
                 | {"unit": info.unit or info.name}
                 | {"reference_rows": data.size.reference_rows if data else np.nan}
             )
         if data and scored:
-            chunks = self._chunks(data)
-            self.frames["chunks"].append(chunks.drop(columns="warned").assign(dataset=info.name))
-            for scenario in scored:
-                self._add_scenario(scenario, chunks[["chunk", "warned"]])
+            self._add_chunks(data)
+        for scenario in scored:
+            self._add_scenario(scenario)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        if not self._realized:
+            return {name: pd.DataFrame() for name in ("estimates", "chunks", "timeline")}
+        chunks = self._chunks.frame()
+        if self._diagnostics:
+            chunks = chunks.merge(self._diagnostics.frame(), how="left")
+        else:
+            chunks = chunks.assign(shift=np.nan, warned=False)
+        realized = self._realized.frame()
+        scored = realized.pop("scored")
+        cases = realized[scored].merge(chunks[["dataset", "chunk", "warned"]])
+        return {
+            "estimates": self._estimates(cases) if self._wanted else pd.DataFrame(),
+            "chunks": chunks.drop(columns="warned"),
+            "timeline": realized.loc[~scored, [*_NAMES, "chunk", "metric", "realized"]],
+        }
+
+    def _estimates(self, cases: pd.DataFrame) -> pd.DataFrame:
+        """A row for every case, so that a chunk that a method missed shows as NaN."""
+        wanted = pd.DataFrame(self._wanted).astype({"delay": float, "age": float})
+        answers = self._answers.frame()
+        # For a problem, a method offers the metrics that it returned at least once; or all, if it returned none.
+        given = wanted.merge(answers[["trial", "metric"]].drop_duplicates().assign(given=True), how="left")
+        by_metric, by_method = (
+            given.groupby(["method", "problem", *more])["given"].transform("count")
+            for more in (["metric"], [])
+        )
+        wanted = wanted[(by_metric > 0) | (by_method == 0)].drop(columns="problem")
+        table = (
+            cases.assign(warned=cases["warned"].eq(True)).merge(wanted).sort_values("trial", kind="stable")
+        )
+        table = table.merge(answers, how="left")
+        table["warned"] &= table.pop("sees_features")
+        table["cannot_tell"] = table["cannot_tell"].eq(True)
+        first = [*_NAMES, "method", *SCHEMA.names]
+        return table[[*first[:-1], *table.columns.drop([*first, "trial"]), first[-1]]]
 
     def _status(self, info: DatasetInfo, scenario: Scenario | None) -> tuple[str, str]:
         if scenario and ((reason := scenario.reason_to_drop()) or scenario.is_realized()):
@@ -58,92 +121,63 @@ class _Collection:
         place = info.name, scenario.model if scenario else ""
         return "failed", next((f.error for f in self._outcome.failures if f[:2] == place), "")
 
-    def _chunks(self, data: CachedDataset) -> pd.DataFrame:
+    def _add_chunks(self, data: CachedDataset) -> None:
+        self._chunks.add(data.scored_chunks(), dataset=data.info.name)
         if self._plan.settings.diagnostics and (entry := diagnostics_of(self._plan, data)).exists():
-            return data.chunk_table().merge(entry.read(), on="chunk")
-        return data.chunk_table().assign(shift=np.nan, warned=False)
+            self._diagnostics.add(entry.open()[0], dataset=data.info.name)
 
-    def _add_scenario(self, scenario: Scenario, warnings: pd.DataFrame) -> None:
-        """A row for every case, so that a chunk that a method missed shows as NaN."""
-        realized = scenario.realized.read().assign(dataset=scenario.names[0], model=scenario.model)
-        scored = realized.pop("scored")
-        self.frames["timeline"].append(realized.loc[~scored, [*_NAMES, "chunk", "metric", "realized"]])
-        wanted: list[dict[str, Any]] = []
-        answers: list[pa.Table] = []
+    def _add_scenario(self, scenario: Scenario) -> None:
+        names = dict(zip(_NAMES, scenario.names, strict=True))
+        problem = scenario.data.problem.name
+        self._realized.add(scenario.truth[0], **names)
         for method in self._plan.methods:
-            if reason := scenario.reason_to_skip(method):
-                self.skipped[method.key, reason][scenario.data.problem.name] = None
-                continue
-            if method.key in self._outcome.refused:
+            if method not in scenario.methods:
+                self.skipped[method.key, scenario.reason_to_skip(method)][problem] = None
+            elif method.key in self._outcome.refused:
                 self.skipped[method.key, "It keeps state without saying so."]["every dataset"] = None
-                continue
-            for policy in scenario.policies(method):
-                if (table := self._answers(scenario, method, policy)) is not None:
-                    trial = {"trial": len(answers), "method": method.key, **asdict(policy)}
-                    trial["sees_features"] = (
-                        method.traits.declares_needs and method.needs.features and method.gets_features
-                    )
-                    wanted += [trial | {"metric": name} for name in scenario.metric_names(method)]
-                    answers.append(table.append_column("trial", [np.full(len(table), len(answers))]))
-        if wanted:
-            cases = realized[scored].merge(warnings).merge(pd.DataFrame(wanted))
-            cases = cases.sort_values("trial", kind="stable")
-            table = cases.merge(pa.concat_tables(answers).to_pandas(), how="left", indicator="given")
-            table["warned"] &= table.pop("sees_features")
-            table["cannot_tell"] = table["cannot_tell"].eq(True)
-            table["given"] = table["given"] == "both"
-            self.frames["estimates"].append(table.assign(problem=scenario.data.problem.name))
+            else:
+                for policy in scenario.policies(method):
+                    self._add_trial(scenario, method, policy, names | {"method": method.key} | asdict(policy))
 
-    def _answers(self, scenario: Scenario, method: MethodSpec, policy: LabelPolicy) -> pa.Table | None:
-        """None if the method has nothing to say without labels of the chunk itself. Also record the cost."""
-        batches = list(scenario.batches(method, policy))
+    def _add_trial(
+        self, scenario: Scenario, method: MethodSpec, policy: LabelPolicy, names: dict[str, Any]
+    ) -> None:
+        batches = scenario.batches(method, policy)
         cached = {batch: batch.entry.open() for batch in batches if batch.entry.exists()}
         uncached = [self._outcome.uncached[b.entry] for b in batches if b.entry in self._outcome.uncached]
-        pieces = [table for table, _ in cached.values()] + [pa.Table.from_pandas(table) for table in uncached]
-        pieces = [piece.select(_SCHEMA.names).cast(_SCHEMA) for piece in pieces if len(piece)]
-        table = pa.concat_tables([_SCHEMA.empty_table(), *pieces])
-        is_silent = len(cached) == len(batches) and np.isnan(table["estimate"].to_numpy()).all()
-        if is_silent and method.needs.labels and not policy.budget:
+        table = pa.concat_tables([table for table, _ in cached.values()] + uncached or [SCHEMA.empty_table()])
+        may_be_silent = method.needs.labels and not policy.budget and len(cached) == len(batches)
+        if may_be_silent and np.isnan(table["estimate"].to_numpy()).all():
             self.skipped[method.key, "It needs some labels of each chunk."][setting_name(policy)] = None
-            return None
+            return
         if notes := [notes for _, notes in cached.values()]:
-            costs = asdict(policy) | dict(zip(_NAMES, scenario.names, strict=True), method=method.key)
-            costs["chunks"] = sum(len(batch.positions) for batch in cached)
-            costs["fit_seconds"] = notes[0]["fit_seconds"]
-            costs["estimate_seconds"] = sum(note["seconds"] for note in notes)
-            self.records["costs"].append(costs)
-        return table
+            seconds = {
+                "fit_seconds": notes[0]["fit_seconds"],
+                "estimate_seconds": sum(n["seconds"] for n in notes),
+            }
+            self.costs.append(names | {"chunks": sum(len(batch.positions) for batch in cached)} | seconds)
+        sees_features = method.traits.declares_needs and method.needs.features and method.gets_features
+        trial = {
+            "trial": len(self._answers),
+            "problem": scenario.data.problem.name,
+            "sees_features": sees_features,
+        }
+        self._wanted += [names | trial | {"metric": metric} for metric in scenario.metric_names(method)]
+        self._answers.add(table, trial=trial["trial"])
 
 
 def collect(plan: Plan, outcome: Outcome, manifest: dict[str, Any]) -> Run:
     found = _Collection(plan, outcome)
     for design in plan.designs:
         found.add_dataset(design.info)
-    estimates, chunks, timeline = (
-        pd.concat(found.frames[name] or [pd.DataFrame()], ignore_index=True)
-        for name in ("estimates", "chunks", "timeline")
-    )
     skipped = [
         {"method": method, "where": ", ".join(places), "reason": reason}
         for (method, reason), places in found.skipped.items()
     ]
     return Run(
-        estimates=_without_metrics_not_offered(estimates),
-        chunks=chunks,
-        timeline=timeline,
-        scenarios=pd.DataFrame(found.records["scenarios"]),
-        costs=pd.DataFrame(found.records["costs"]),
+        **found.tables(),
+        scenarios=pd.DataFrame(found.scenarios),
+        costs=pd.DataFrame(found.costs),
         failures=pd.DataFrame(sorted(outcome.failures), columns=Failure._fields).drop(columns="traceback"),
         manifest=manifest | {"skipped": skipped},
     )
-
-
-def _without_metrics_not_offered(estimates: pd.DataFrame) -> pd.DataFrame:
-    """For a problem, a method offers the metrics that it returned at least once; or all, if it returned none."""
-    if estimates.empty:
-        return estimates
-    offered = estimates.groupby(["method", "problem", "metric"])["given"].transform("any")
-    ever_answered = estimates.groupby(["method", "problem"])["given"].transform("any")
-    first = [*_NAMES, "method", *COLUMNS]
-    others = estimates.columns.drop([*first, "given", "problem", "trial"])
-    return estimates.loc[offered | ~ever_answered, [*first[:-1], *others, first[-1]]]

@@ -41,7 +41,7 @@ class Planner:
 
     def jobs(self, designs: Iterable[Design]) -> Nodes:
         for design in designs:
-            key = dataset_key(design)
+            key = dataset_key(design, self.plan.code)
             rough = Projection(self.plan, design.info, design.rough_size, self.gpus)
             if not is_prepared(self.plan.cache, key):
                 yield Job(partial(prepare, design, self.plan.cache, key), rough.data(), makes=key)

@@ -71,7 +71,7 @@ class Projection:
         return self._piece("diagnostics", costs.of_stage("diagnostics", self.size))
 
     def estimate(self, model: str, method: MethodSpec, n_chunks: int) -> Piece:
-        fewest = min(n_chunks, self.size.chunks if method.needs.labels else CHUNKS_PER_BLOCK)
+        fewest = min(n_chunks, self.size.chunks if method.runs_in_series else CHUNKS_PER_BLOCK)
         whole, part = (costs.of_method(method, self.size, n) for n in (n_chunks, fewest))
         again = self.training(model) if method.needs.model else Piece("model", self.info.name)
         piece = self._piece("estimate", whole + again.seconds)

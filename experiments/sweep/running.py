@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple
 
-import pandas as pd
+import pyarrow as pa
 from tqdm import tqdm
 
 from pape.errors import InputError
@@ -43,7 +43,7 @@ class Outcome:
     scenarios: dict[str, list[Scenario]] = field(default_factory=dict)
     """By dataset."""
     failures: list[Failure] = field(default_factory=list)
-    uncached: dict[Entry, pd.DataFrame] = field(default_factory=dict)
+    uncached: dict[Entry, pa.Table] = field(default_factory=dict)
     refused: set[str] = field(default_factory=set)
     """The methods that keep state without saying so."""
     jobs_run: int = 0
@@ -91,9 +91,9 @@ def run_sweep(plan: Plan) -> Outcome:
 
 def _run(graph: JobGraph, backend: Backend, outcome: Outcome) -> None:
     def show_oldest(running: list[Job]) -> None:  # so that a job that hangs can be seen
-        oldest = running[0].piece if running else None
-        text = f"{oldest.method or oldest.stage} on {oldest.dataset} {oldest.model}".strip() if oldest else ""
-        if text != bar.postfix:
+        oldest = running[0].piece
+        text = f"{oldest.method or oldest.stage} on {oldest.dataset} {oldest.model}".strip()
+        if text != bar.postfix:  # A log file gets a line only once workers are idle.
             bar.set_postfix_str(text, refresh=bar.fp.isatty() or len(running) < backend.workers)
 
     with tqdm(total=1, bar_format=_BAR, smoothing=0, mininterval=1) as bar:
@@ -104,6 +104,7 @@ def _run(graph: JobGraph, backend: Backend, outcome: Outcome) -> None:
                 bar.n + max(left, job.piece.seconds)
             )  # tqdm objects to rounding past the total
             bar.update(job.piece.seconds)
+        bar.set_postfix_str("")
 
 
 def fetch(plan: Plan, outcome: Outcome) -> list[Design]:

@@ -6,6 +6,8 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
+import pyarrow as pa
+
 from pape.experiments.cache import Entry
 from pape.experiments.fingerprints import seed_for
 from pape.experiments.stages.data import CachedDataset
@@ -37,6 +39,7 @@ class Scenario:
     """The dataset's, by model. Some may belong to other shards."""
     training: dict[str, str] = field(default_factory=dict)
     """The key of its scores, and the hardware. Once found, it stays, whatever other runs do to the cache."""
+    _batches: dict[tuple[MethodSpec, LabelPolicy], list[Batch]] = field(default_factory=dict, repr=False)
 
     @property
     def names(self) -> tuple[str, str]:
@@ -76,7 +79,7 @@ class Scenario:
 
     def reason_to_drop(self) -> str:
         """As far as is known yet: the last reasons need the model's scores."""
-        return self.reason_not_to_run or (self._realized_notes["dropped"] if self.is_realized() else "")
+        return self.reason_not_to_run or (self.truth[1]["dropped"] if self.is_realized() else "")
 
     def _reason_not_to_train(self) -> str:
         if not self.recipe:
@@ -156,8 +159,9 @@ class Scenario:
         return bool(self.training) and self.realized.exists()
 
     @cached_property
-    def _realized_notes(self) -> dict[str, Any]:
-        return self.realized.notes()
+    def truth(self) -> tuple[pa.Table, dict[str, Any]]:
+        """The table and the notes of `realized`."""
+        return self.realized.open()
 
     def policies(self, method: MethodSpec) -> list[LabelPolicy]:
         if not method.needs.labels:
@@ -166,7 +170,12 @@ class Scenario:
             policy for policy in self.plan.policies if policy.age is not None or not method.needs.label_times
         ]
 
-    def batches(self, method: MethodSpec, policy: LabelPolicy) -> Iterator[Batch]:
+    def batches(self, method: MethodSpec, policy: LabelPolicy) -> list[Batch]:
+        if (method, policy) not in self._batches:
+            self._batches[method, policy] = list(self._list_batches(method, policy))
+        return self._batches[method, policy]
+
+    def _list_batches(self, method: MethodSpec, policy: LabelPolicy) -> Iterator[Batch]:
         if not method.traits.chooses:
             policy = replace(policy, choice="random")
         how = [
@@ -181,7 +190,7 @@ class Scenario:
             how.append(self.data.timing_fingerprint)
         how += [[other.model, other.find_training().get("scores")] for other in self.others(method)]
         shared = self.weights(method)
-        for block in self.data.series if method.needs.labels else self.data.blocks:
+        for block in self.data.series if method.runs_in_series else self.data.blocks:
             weights = shared.get(block.positions)
             parts = how, asdict(policy), block.fingerprint, weights and weights.key
             yield Batch(block.positions, self.plan.entry("estimates", *parts), weights, policy)

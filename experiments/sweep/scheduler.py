@@ -21,7 +21,7 @@ class Scheduler:
     def __init__(
         self, graph: JobGraph, backend: Backend, show: Callable[[list[Job]], None] = lambda _: None
     ) -> None:
-        """`show` is told the running jobs, oldest first, whenever they change."""
+        """`show` is told the running jobs, oldest first, before any new one starts."""
         self._graph = graph
         self._backend = backend
         self._show = show
@@ -45,14 +45,16 @@ class Scheduler:
         gpus = self._backend.gpus() if self._graph.devices() not in ([], ["cpu"]) else {}
         # One worker feeds each GPU, so that models do not take turns on it. Without such a worker, any may try.
         served = {"cuda", *gpus.values()} if gpus else set()
+        work = {}
         for worker in idle:
             own = self._graph.take(["cuda", gpus[worker]]) if worker in gpus else None
             if job := own or self._take([device for device in self._graph.devices() if device not in served]):
                 device = gpus[worker] if own else job.piece.device
                 self._running[worker] = job
-                self._show(list(self._running.values()))
-                work = job.work if device == "cpu" else partial(job.work, device=device)
-                self._futures[self._backend.submit(worker, work)] = worker
+                work[worker] = job.work if device == "cpu" else partial(job.work, device=device)
+        if self._running:
+            self._show(list(self._running.values()))
+        self._futures |= {self._backend.submit(worker, job): worker for worker, job in work.items()}
 
     def _take(self, devices: list[str]) -> Job | None:
         """A job is cut to half a worker's share of what is left: factoring (Hummel, Schonberg and Flynn, 1992)."""
@@ -76,4 +78,3 @@ class Scheduler:
             result = JobFailure.from_dead_worker(str(error))
         yield job, result
         self._graph.finish(job)
-        self._show(list(self._running.values()))

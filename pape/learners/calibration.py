@@ -21,7 +21,6 @@ Calibrator = Callable[[Floats | None], Curve]
 
 _LIGHTGBM_BINS = 255
 _SLOPE_PENALTY = 0.01  # keeps the slope finite where the scores separate the labels. Set by hand.
-_NEWTON_STEPS, _NEWTON_TOLERANCE = 100, 1e-4  # as in scikit-learn's LogisticRegression
 _INVERSE_TEMPERATURES = 1e-3, 1e3  # the range that is searched. Set by hand.
 
 
@@ -80,27 +79,15 @@ class Logistic:
         self._labels = labels
 
     def __call__(self, weights: Floats | None = None) -> Curve:
-        """By Newton's method, with step halving."""
-        design, labels = self._design, self._labels
-        w = np.ones(len(labels)) if weights is None else weights
-        w, penalty = w / w.sum(), np.diag([_SLOPE_PENALTY / w.sum(), 0])
+        weights = np.ones(len(self._labels)) if weights is None else weights
+        shares, penalty = weights / weights.sum(), np.array([_SLOPE_PENALTY / weights.sum(), 0])
 
-        def loss(line: Floats) -> float:
-            z = design @ line
-            return float(w @ (np.logaddexp(0, z) - labels * z) + line @ penalty @ line / 2)
+        def loss(line: Floats) -> tuple[float, Floats]:
+            z = self._design @ line
+            gradient = (shares * (scipy.special.expit(z) - self._labels)) @ self._design + penalty * line
+            return shares @ (np.logaddexp(0, z) - self._labels * z) + penalty @ line**2 / 2, gradient
 
-        line, gain = np.zeros(2), np.inf
-        for _ in range(_NEWTON_STEPS):
-            p = scipy.special.expit(design @ line)
-            gradient = (w * (p - labels)) @ design + penalty @ line
-            if max(*np.abs(gradient), gain) <= _NEWTON_TOLERANCE:
-                break
-            step = np.linalg.lstsq((design.T * (w * p * (1 - p))) @ design + penalty, gradient)[0]
-            gain = gradient @ step / 2
-            while loss(line - step) > loss(line):
-                step /= 2
-            line -= step
-        return partial(_sigmoid, *line)
+        return partial(_sigmoid, *scipy.optimize.minimize(loss, [1, 0], jac=True, tol=1e-8).x)
 
 
 def _sigmoid(slope: float, intercept: float, scores: Floats) -> Floats:

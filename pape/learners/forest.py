@@ -127,8 +127,12 @@ def _look_up_levels(right: Bools, codes: Ints, left_words: Ints) -> None:
                 np.uint32(word >> (codes[row] & np.uint32(31))) & np.uint32(codes[row] < np.uint32(32)) == 0
             )
         return
-    for row, code in enumerate(codes):
-        right[row] = code >> 5 >= len(left_words) or not (left_words[code >> 5] >> (code & 31)) & 1
+    beyond = np.uint32(32 * len(left_words))
+    goes_right = np.ones(beyond + 1, np.bool_)
+    for level in range(beyond):
+        goes_right[level] = not (left_words[level >> 5] >> (level & 31)) & 1
+    for row in range(len(right)):
+        right[row] = goes_right[min(codes[row], beyond)]
 
 
 @compiled

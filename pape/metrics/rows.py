@@ -84,7 +84,7 @@ class Rows:
 
     @property
     def confidences(self) -> Floats:
-        return every_class(self.scores).max(axis=1)
+        return np.maximum(self.scores, 1 - self.scores) if self.scores.ndim == 1 else self.leading_scores
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,14 +4,13 @@ Each is built once for a reference, and then called with each chunk.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
 
-from pape.base.arrays import Bools, Floats
+from pape.base.arrays import Bools, Floats, Ints
 from pape.errors import InputError
 from pape.learners import boosting
 from pape.learners.partitions import Indicators
@@ -42,8 +41,14 @@ class BoostedRatio:
         self._reference = reference
         self._categorical = categorical
 
+    @cached_property
+    def _order(self) -> Ints:
+        return boosting.sorted_order(self._reference)
+
     def __call__(self, chunk: Floats) -> Floats:
-        forest = boosting.train(*_pooled(self._reference, chunk), categorical=self._categorical)
+        features, in_chunk = _pooled(self._reference, chunk)
+        order = np.append(self._order, np.flatnonzero(in_chunk))
+        forest = boosting.train(features, in_chunk, categorical=self._categorical, order=order)
         return _odds(expit(forest.predict(self._reference)), len(chunk))
 
 
@@ -64,9 +69,15 @@ class ModelRatio:
         return _odds(np.asarray(model.predict_proba(rows))[~in_chunk, 1], len(chunk))
 
 
+def _logistic(reference: Floats, categorical: Bools) -> DensityRatio:
+    from sklearn.linear_model import LogisticRegression
+
+    return ModelRatio(LogisticRegression(max_iter=1000), reference, categorical, dense=False)
+
+
 _NAMED: dict[str, Callable[[Floats, Bools], DensityRatio]] = {
     "boosted": BoostedRatio,
-    "logistic": partial(ModelRatio, LogisticRegression(max_iter=1000), dense=False),
+    "logistic": _logistic,
     "kliep": Kliep,
 }
 

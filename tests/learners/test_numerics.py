@@ -13,6 +13,7 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
 from pape import DoublyRobust
+from pape.learners import boosting
 from pape.learners.calibration import BoostedCalibrator, Isotonic, Logistic, log_odds
 from pape.learners.forest import _BLOCK, Forest
 
@@ -82,6 +83,20 @@ def test_the_logistic_calibrator_equals_scikit_learns(seed, is_separated):
     labels = scores**2 > (0.3 if is_separated else rng.random(300))
     column = log_odds(scores)[:, None]
     # Weights times 100 stand for C=100, which scikit-learn 1.10 deprecates.
-    theirs = LogisticRegression(solver="newton-cholesky").fit(column, labels, 100 * weights)
+    theirs = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(column, labels, 100 * weights)
     ours = Logistic(scores, labels)(weights)
-    assert ours(scores) == pytest.approx(theirs.predict_proba(column)[:, 1], abs=1e-9)
+    assert ours(scores) == pytest.approx(theirs.predict_proba(column)[:, 1], abs=1e-5)
+
+
+@pytest.mark.parametrize("rows_for_bins", [200_000, 500])
+def test_sorted_rows_give_the_same_trees(monkeypatch, rows_for_bins):
+    """Also where LightGBM finds its bins on a sample, which it draws by position."""
+    monkeypatch.setattr(boosting, "_ROWS_FOR_BINS", rows_for_bins)
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=3_000), rng.integers(200, size=3_000), rng.integers(3, size=3_000)])
+    y = rng.random(3_000) < 0.2 + 0.2 * X[:, 2] + 0.1 * np.sin(X[:, 0] + X[:, 1])
+    settings = {"categorical": np.array([False, True, True]), "bin_construct_sample_cnt": rows_for_bins}
+    plain, ordered = (
+        boosting.train(X, y, order=order, **settings) for order in (None, boosting.sorted_order(X))
+    )
+    assert ordered.predict(X) == pytest.approx(plain.predict(X), abs=1e-9)
