@@ -13,7 +13,7 @@ from pape.experiments.sweep.dry_run import Budget, Machine
 from pape.experiments.sweep.plan import Plan
 
 with tempfile.TemporaryDirectory() as folder:
-    overrides = [*sys.argv[1:], f"cache_dir={folder}", f"output_dir={folder}/out"]
+    overrides = [f"cache_dir={folder}", f"output_dir={folder}/out", *sys.argv[1:]]
     plan = Plan(config.load(overrides))
     budget = Budget(plan, Machine.of(plan))
     cost = measure(*BENCH, *overrides)

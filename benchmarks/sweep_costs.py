@@ -120,6 +120,7 @@ def main() -> None:
     if not options.gpu:
         usual = f"models=[{MODELS}]", f"methods=[{METHODS}]", "labels.budget=25"
         run("employment", SIZES[0], *usual)  # Libraries load, and Numba compiles.
+        found["calibration"] = round(costs.calibration_seconds(), 4)
         found["memory"] = {"reference_rows": SIZES, "megabytes": []}
         for size in SIZES:
             records += [record for key in PUBLISHED for record in run(key, size, *usual)]

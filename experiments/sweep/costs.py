@@ -1,7 +1,9 @@
 """What each piece of a sweep costs in CPU seconds, from the measurements of `benchmarks/sweep_costs.py`."""
 
 import json
-from functools import cache
+import time
+import timeit
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 
 from pape.experiments.datasets.dataset import Size
 from pape.experiments.stages.method_spec import MethodSpec
+from pape.learners.boosting import load_lightgbm
 
 MEASUREMENTS = Path(__file__).with_name("costs.json")
 """For each piece, at a few sizes of the reference: the seconds that it takes `once`, and for `each_chunk`."""
@@ -20,6 +23,16 @@ _IDLE_ROWS = 5_000  # A chunk costs something even with a small reference. Set b
 @cache
 def measured() -> dict[str, Any]:
     return json.loads(MEASUREMENTS.read_text("utf-8"))
+
+
+def calibration_seconds() -> float:
+    """Of one small, fixed training. Against its measured seconds, it says how much slower this machine's cores are."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(20, size=(20_000, 16)).astype(float)
+    lightgbm = load_lightgbm()
+    rows = lightgbm.Dataset(X, rng.random(len(X)) < X[:, 0] / 20, params={"verbosity": -1})
+    train = partial(lightgbm.train, {"objective": "binary", "num_threads": 1, "verbosity": -1}, rows, 30)
+    return min(timeit.repeat(train, timer=time.process_time, repeat=5, number=1))
 
 
 @cache

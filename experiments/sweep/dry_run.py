@@ -24,6 +24,8 @@ _FILES_NAMED = 3
 class Machine(NamedTuple):
     workers: int
     gpus: list[str]
+    slowness: float = 1
+    """Of a core, against the one on which the costs were measured."""
 
     @classmethod
     def of(cls, plan: Plan) -> "Machine":
@@ -31,16 +33,17 @@ class Machine(NamedTuple):
         settings = plan.settings
         devices = {model.settings["device"] for model in plan.trainable.values() if model.kind.takes_device}
         asked = sorted(devices - {"auto", "cpu"})
+        slowness = costs.calibration_seconds() / costs.measured()["calibration"]
         if slurm := settings.dask.get("slurm"):
             jobs = settings.dask["jobs"]
-            return cls(jobs * slurm.get("processes", slurm["cores"]), asked * jobs)
+            return cls(jobs * slurm.get("processes", slurm["cores"]), asked * jobs, slowness)
         workers = worker_count(settings.n_jobs)
         seen = (
             list(visible_gpus().values())
             if devices & {"auto", "cuda"} and not settings.dask.get("address")
             else []
         )
-        return cls(workers, seen[:workers] or asked)
+        return cls(workers, seen[:workers] or asked, slowness)
 
 
 class Budget:
@@ -60,10 +63,13 @@ class Budget:
             self.sizes[name] = planner.prepared[name].size if name in planner.prepared else rough.size
             pieces += [] if name in on_disk else [rough.data(), *rough.after_data()]
         chunks = sum(self.sizes[d.info.name].chunks * len(plan.models(d.info)) for d in plan.designs)
-        self.serial = _START_SECONDS + _REPORT_SECONDS_A_CHUNK * chunks * len(plan.methods)
+        self.serial = machine.slowness * (
+            _START_SECONDS + _REPORT_SECONDS_A_CHUNK * chunks * len(plan.methods)
+        )
         self.pieces = pd.DataFrame(pieces, columns=Piece._fields).astype(
             {"seconds": float, "shortest": float}
         )
+        self.pieces.loc[self.pieces["device"] == "cpu", ["seconds", "shortest"]] *= machine.slowness
 
     @property
     def cpu_seconds(self) -> float:
@@ -103,7 +109,10 @@ class Budget:
 
     @property
     def weight_megabytes(self) -> float:
-        seconds = self.pieces.query("stage == 'weights'").groupby("dataset")["seconds"].sum()
+        seconds = (
+            self.pieces.query("stage == 'weights'").groupby("dataset")["seconds"].sum()
+            / self.machine.slowness
+        )
         sizes = [(self.sizes[str(name)], own) for name, own in seconds.items()]
         chunks_and_rows = [
             (own / costs.of_stage("weights", size, 1), size.reference_rows) for size, own in sizes
@@ -122,7 +131,7 @@ def _duration(seconds: float) -> str:
 
 
 def _time(plan: Plan, budget: Budget) -> list[str]:
-    workers, gpus = budget.machine
+    workers, gpus, _ = budget.machine
     machine = f"{workers} worker{'s' * (workers > 1)} and {len(gpus) or 'no'} GPU{'s' * (len(gpus) > 1)}"
     hours = budget.cpu_seconds / 3600
     digits = 1 if hours > 1 else 3
