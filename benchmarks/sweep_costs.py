@@ -4,8 +4,9 @@
     python benchmarks/sweep_costs.py DATA_DIR --gpu    # only the FT-Transformer, on a GPU
 
 `DATA_DIR` holds the 2018 census files of nine states. Each task's people are resampled to three sizes, with their ages
-moved by up to two years so that few rows repeat. The costs are means over the five tasks. On a CPU, the FT-Transformer
-is trained at the two smaller sizes, on employment alone, whose 16 features are the tasks' mean.
+moved by up to two years so that few rows repeat. The costs are means over the five tasks. The FT-Transformer is trained
+at the two smaller sizes, since at the largest nearly every validation row has a near copy among the training rows. On a
+CPU it is trained on employment alone, whose 16 features are the tasks' mean.
 """
 
 import argparse
@@ -126,7 +127,7 @@ def main() -> None:
             records += [record for key in PUBLISHED for record in run(key, size, *usual)]
             found["memory"]["megabytes"].append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1_000)
     network("employment", SIZES[0], "model.ft_transformer.max_epochs=1")  # PyTorch loads.
-    for key, size in product(PUBLISHED, SIZES) if options.gpu else product(["employment"], SIZES[:2]):
+    for key, size in product(PUBLISHED if options.gpu else ["employment"], SIZES[:2]):
         records += network(key, size)
 
     table = pd.DataFrame(records, columns=["reference_rows", "kind", "name", "once", "each_chunk"])

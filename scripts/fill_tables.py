@@ -461,16 +461,18 @@ def claims() -> Table:
 def sweep_hours() -> Table:
     with TemporaryDirectory() as empty:
         plan = Plan(config.load(["experiment=paper", f"cache_dir={empty}", f"data_dir={empty}"]))
-        hours = (
-            dry_run.Budget(plan, dry_run.Machine(16, [])).by_name().droplevel(0).sort_values(ascending=False)
-            / 3600
-        )
-    yield ["Work", "CPU hours"]
-    yield from (
-        [name if " " in name else f"`{name}`", f"{own:.1f}"] for name, own in hours[hours >= 0.2].items()
-    )
-    yield ["The rest", f"{hours[hours < 0.2].sum():.1f}"]
-    yield ["In all", f"{hours.sum():.1f}"]
+        budgets = [dry_run.Budget(plan, dry_run.Machine(16, gpus)) for gpus in ([], ["cuda:0"])]
+    by_name = [
+        budget.by_name().droplevel(0).rename(lambda name: name.removesuffix(" on a GPU"))
+        for budget in budgets
+    ]
+    hours = pd.concat(by_name, axis=1).sort_values(0, ascending=False) / 3600
+    is_large = hours[0] >= 0.2
+    rows = {name if " " in name else f"`{name}`": own for name, own in hours[is_large].iterrows()}
+    rows |= {"The rest": hours[~is_large].sum(), "In all": hours.sum()}
+    yield ["Work", "CPU hours without a GPU", "With one H100"]
+    yield from ([name, *(f"{one:.1f}" for one in own)] for name, own in rows.items())
+    yield ["Minutes elapsed on 16 workers", *(f"{budget.elapsed / 60:.0f}" for budget in budgets)]
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ class DaskBackend:
         self._client = client
         self._context = RunContext()
         self._running: dict[Worker, tuple[distributed.Future, Future[Any]]] = {}
-        self._statuses: dict[Worker, str] = {}
+        self._usable: list[Worker] = []
         self._last_usable = time.monotonic()
         self._visible: dict[Worker, dict[str, str]] = {}
 
@@ -62,13 +62,12 @@ class DaskBackend:
         return usable
 
     def gpus(self) -> dict[Worker, str]:
-        """The first worker that sees a GPU gets it."""
-        if new := [
-            str(address) for address in self._statuses or self.usable() if address not in self._visible
-        ]:
+        """The first usable worker that sees a GPU gets it."""
+        usable = self._usable or self.usable()
+        if new := [str(address) for address in usable if address not in self._visible]:
             self._visible |= self._client.run(_visible_gpus, workers=new, on_error="ignore")
         owners: dict[str, tuple[Worker, str]] = {}
-        for address in (address for address in self._visible if address in self._statuses):
+        for address in (address for address in self._visible if address in usable):
             if free := [uuid for uuid in self._visible[address] if uuid not in owners]:
                 owners[free[0]] = address, self._visible[address][free[0]]
         return dict(owners.values())
@@ -81,9 +80,11 @@ class DaskBackend:
         future: Future[Any] = Future()
 
         def relay(_: distributed.Future) -> None:
-            # If the worker has died, or dies with the result, `_look` says so.
-            with suppress(TimeoutError, distributed.CancelledError, InvalidStateError):
-                future.set_result(_outcome(task))
+            with suppress(InvalidStateError):  # `_look` has found its worker dead.
+                try:
+                    future.set_result(_outcome(task))
+                except (OSError, distributed.CancelledError) as error:  # A timeout is an OSError.
+                    future.set_exception(LostJobError(f"Its result did not come from {worker}: {error!r}"))
 
         task.add_done_callback(relay)
         self._running[worker] = task, future
@@ -94,19 +95,22 @@ class DaskBackend:
         if self._client.status != "running":
             raise InputError("Lost the Dask scheduler. Finished work is cached: run again to resume.")
         workers = self._client.sync(self._client.scheduler.identity)["workers"]
-        self._statuses = {address: worker["status"] for address, worker in sorted(workers.items())}
+        self._usable = sorted(address for address in workers if workers[address]["status"] == "running")
         for address, (task, future) in list(self._running.items()):
             is_dead = address not in workers
-            if is_dead or (self._statuses[address] != "running" and self._has_not_started(task, address)):
+            if is_dead or (address not in self._usable and self._has_not_started(task, address)):
                 with suppress(InvalidStateError):  # It had finished.
                     future.set_exception(LostJobError(f"The last worker was {address}.", is_dead))
                 task.cancel()
             if future.done():
                 del self._running[address]
-        return [address for address, status in self._statuses.items() if status == "running"]
+        return self._usable
 
     def _has_not_started(self, task: distributed.Future, address: Worker) -> bool:
-        return not task.done() and not self._client.call_stack(keys=[task.key]).get(address)
+        try:
+            return not task.done() and not self._client.call_stack(keys=[task.key]).get(address)
+        except (OSError, KeyError):  # The worker is dying, or the scheduler has yet to hear of the task.
+            return False
 
 
 def _outcome(task: distributed.Future) -> Any:

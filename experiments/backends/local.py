@@ -27,9 +27,7 @@ from pape.experiments.backends.isolation import (
 from pape.experiments.targets import resolve
 
 
-class InProcessBackend:
-    """One job after another, where a debugger can see them."""
-
+class _ThisMachine:
     workers = tries = 1
 
     def usable(self) -> list[Worker]:
@@ -38,12 +36,16 @@ class InProcessBackend:
     def gpus(self) -> dict[Worker, str]:
         return dict(zip(self.usable(), visible_gpus().values(), strict=False))
 
+
+class InProcessBackend(_ThisMachine):
+    """One job after another, where a debugger can see them."""
+
     def submit(self, worker: Worker, job: Callable[[], Any]) -> Future[Any]:
         with isolation.one_thread():
             return finished(attempt(job))
 
 
-class ProcessBackend(InProcessBackend):
+class ProcessBackend(_ThisMachine):
     """A death breaks a whole loky pool, so each worker is a pool of its own and takes no other job down."""
 
     def __init__(self, workers: int) -> None:

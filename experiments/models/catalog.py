@@ -1,13 +1,11 @@
 """The families of monitored models, and what each needs. Reading this imports none of them."""
 
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pape.errors import InputError
 from pape.estimators.needs import CLASSIFIERS, PROBLEMS
 
 _HERE = "pape.experiments.models"
-_TREES_AT_ONCE = 10  # A hundred full-depth trees on California would take 2 GB.
 
 
 class ModelKind(NamedTuple):
@@ -44,10 +42,3 @@ MODEL_KINDS = {
 def default_models(problem: str) -> list[str]:
     linear = "logistic_regression" if problem == "binary" else "linear"
     return [linear, "random_forest", "lightgbm", "xgboost"]
-
-
-def tree_batches(settings: dict[str, Any]) -> list[range]:
-    n_trees = settings.get("n_estimators", 100)
-    if not isinstance(n_trees, int) or n_trees < 1:
-        raise InputError(f"A forest's n_estimators must be a whole number from 1 up, not {n_trees!r}.")
-    return [range(n_trees)[first : first + _TREES_AT_ONCE] for first in range(0, n_trees, _TREES_AT_ONCE)]

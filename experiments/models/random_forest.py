@@ -1,6 +1,5 @@
 """scikit-learn's random forest on one-hot codes, grown in batches of trees that workers can share."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,8 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from pape.base.arrays import Floats
-from pape.experiments.models.catalog import tree_batches
 from pape.experiments.models.monitored import Training, Untrained
+from pape.experiments.models.tree_batches import mean_vote, tree_batches
 
 _MAX_DENSE_COLUMNS = 150  # Trees grow faster on dense rows, until one-hot columns make those too wide.
 
@@ -20,13 +19,6 @@ def _batch(trees: range, classifies: bool, settings: dict[str, Any]) -> Any:
     rng.randint(np.iinfo(np.int32).max, size=trees.start)
     forest = RandomForestClassifier if classifies else RandomForestRegressor
     return forest(**settings | {"n_estimators": len(trees), "random_state": rng})
-
-
-def mean_vote(batches: Iterable[range], votes: Iterable[Floats]) -> Floats:
-    """The whole forest's output, from each batch's."""
-    sizes = list(map(len, batches))
-    mean = np.divide(sum(size * vote for size, vote in zip(sizes, votes, strict=True)), sum(sizes))
-    return mean.round(12) if mean.ndim == 2 else mean  # Rounding error must not break probabilities' ties.
 
 
 class _InBatches:

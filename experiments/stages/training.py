@@ -11,6 +11,7 @@ from pape.base.arrays import Floats
 from pape.errors import InputError
 from pape.experiments.cache import Cache, Entry
 from pape.experiments.datasets.dataset import TRAIN, Dataset, as_columns, from_columns
+from pape.experiments.models.tree_batches import mean_vote
 from pape.experiments.stages.scores import store_scores
 from pape.experiments.targets import instantiate
 from pape.metrics.rows import Rows
@@ -78,9 +79,9 @@ def store_votes(dataset: Dataset, entry: Entry, recipe: ModelSpec, trees: range)
 
 
 def store_forest(dataset: Dataset, entry: Entry, cache: Cache, model: str, votes: dict[range, Entry]) -> None:
-    from pape.experiments.models.random_forest import mean_vote  # late, as above
-
     if not all(batch.exists() for batch in votes.values()):
+        if entry.exists():  # Another run that shares the cache has joined them.
+            return
         raise RuntimeError("Some of its trees could not be grown.")
     scores = mean_vote(votes, (from_columns("vote", batch.read()) for batch in votes.values()))
     _store(dataset, entry, cache, model, scores)

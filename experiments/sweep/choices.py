@@ -123,7 +123,9 @@ class ModelChoice:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self.kind.family, of_settings(self.settings, "the model", self.kind.family))
+        """Without the device: scores that were made on one stay, and their training says on which."""
+        settings = self.settings | ({"device": None} if self.kind.takes_device else {})
+        return digest(self.kind.family, of_settings(settings, "the model", self.kind.family))
 
 
 def models_for(info: DatasetInfo, settings: Settings) -> list[str]:

@@ -42,6 +42,8 @@ def _seconds(kind: str, name: str, rows: float, n_chunks: int = 0) -> float:
     sizes = piece["reference_rows"]
     seconds = np.array(piece["once"]) + n_chunks * np.array(piece["each_chunk"])
     power = np.log(seconds[-1] / seconds[-2]) / np.log(sizes[-1] / sizes[-2]) if seconds.all() else 0
+    if kind.startswith("models"):  # They read every row, whatever their start-up cost suggests.
+        power = max(power, 1)
     return float(np.interp(rows, sizes, seconds) * max(1, rows / sizes[-1]) ** power)
 
 

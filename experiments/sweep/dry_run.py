@@ -109,15 +109,12 @@ class Budget:
 
     @property
     def weight_megabytes(self) -> float:
-        seconds = (
-            self.pieces.query("stage == 'weights'").groupby("dataset")["seconds"].sum()
-            / self.machine.slowness
+        chunks = self.pieces.groupby("dataset")["chunks"].sum()
+        return (
+            sum(count * self.sizes[str(name)].reference_rows for name, count in chunks.items())
+            * _WEIGHT_BYTES
+            / 1e6
         )
-        sizes = [(self.sizes[str(name)], own) for name, own in seconds.items()]
-        chunks_and_rows = [
-            (own / costs.of_stage("weights", size, 1), size.reference_rows) for size, own in sizes
-        ]
-        return sum(chunks * rows for chunks, rows in chunks_and_rows) * _WEIGHT_BYTES / 1e6
 
 
 def _on_device(device: str) -> str:

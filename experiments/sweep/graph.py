@@ -22,6 +22,8 @@ class Piece(NamedTuple):
     """The seconds from its start to the end of the last work that waits for it, if each has one worker."""
     shortest: float = 0
     """The seconds that it takes if it is shared among as many workers as it can be."""
+    chunks: int = 0
+    """For which it makes weights."""
     device: str = "cpu"
     """Or cuda for any GPU, or one GPU's name."""
 

@@ -7,14 +7,15 @@
 A stage is planned when the one before it is done, since its cache keys come from what that made.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from pape.experiments.backends.watchdog import Watchdog
 from pape.experiments.cache import Entry
 from pape.experiments.datasets.dataset import Design
-from pape.experiments.models.catalog import tree_batches
+from pape.experiments.models.tree_batches import tree_batches
 from pape.experiments.stages.data import CachedDataset, dataset_key, find_prepared, is_prepared, prepare
 from pape.experiments.stages.diagnostics import store_diagnostics
 from pape.experiments.stages.estimates import Batch
@@ -71,8 +72,7 @@ class _DatasetJobs:
     def of(self, scenarios: list[Scenario]) -> Nodes:
         others = [other for s in scenarios for method in s.methods for other in s.others(method)]
         for s in dict.fromkeys([*scenarios, *others]):
-            self._refresh(s.model, [s.training_entry])
-            if not s.find_training():
+            if self._refresh(s.model, [s.training_entry]) or not s.find_training():
                 yield self._training(s)
         for method in self.plan.methods:
             if scenarios and not isinstance(method.density_ratio, str):
@@ -84,14 +84,16 @@ class _DatasetJobs:
             yield Then([s.training_entry], partial(self._after_training, s), partial(self._foresee, s))
         entry = diagnostics_of(self.plan, self.data)
         if scenarios and self.data.features and self.plan.settings.diagnostics and not entry.exists():
-            yield Job(
-                partial(work.with_dataset, self.data, store_diagnostics, entry), self.projection.diagnostics()
-            )
+            yield Job(self._on_dataset(store_diagnostics, entry), self.projection.diagnostics())
 
-    def _refresh(self, key: str, entries: Iterable[Entry]) -> None:
-        if self.plan.refreshes(key) and not self.plan.settings.dry_run:
+    def _refresh(self, key: str, entries: Iterable[Entry]) -> bool:
+        if (refreshes := self.plan.refreshes(key)) and not self.plan.settings.dry_run:
             for entry in entries:
                 entry.discard()
+        return refreshes
+
+    def _on_dataset(self, store: Callable[..., None], *arguments: Any) -> Callable[[], None]:
+        return partial(work.with_dataset, self.data, store, *arguments)
 
     def _foresee(self, s: Scenario) -> list[Piece]:
         return [self.projection.realized(s.model), *self.projection.estimates(s.model, s.methods)]
@@ -100,7 +102,7 @@ class _DatasetJobs:
         entry = s.training_entry
         piece = self.projection.training(s.model)
         if not s.recipe:
-            store = partial(work.with_dataset, self.data, store_ready_scores, entry, self.data.cache, s.model)
+            store = self._on_dataset(store_ready_scores, entry, self.data.cache, s.model)
             return Job(store, piece, entry)
         split = (
             partial(self._forest_in_batches, s, piece)
@@ -116,18 +118,19 @@ class _DatasetJobs:
         votes = {trees: self.plan.cache.entry("votes", f"{entry.key}-{trees.start}") for trees in batches}
         later = whole.chain - whole.seconds
         part = whole._replace(seconds=whole.shortest, chain=whole.shortest + later)
-        run = partial(partial, work.with_dataset, self.data)
         jobs = [
-            Job(run(store_votes, v, s.recipe, trees), part, v) for trees, v in votes.items() if not v.exists()
+            Job(self._on_dataset(store_votes, v, s.recipe, trees), part, v)
+            for trees, v in votes.items()
+            if not v.exists()
         ]
-        join = run(store_forest, entry, self.data.cache, s.model, votes)
+        join = self._on_dataset(store_forest, entry, self.data.cache, s.model, votes)
         return [*jobs, Job(join, whole._replace(seconds=0, chain=later), entry, list(votes.values()))]
 
     def _weights(self, s: Scenario, method: MethodSpec, entries: dict[range, Entry]) -> Nodes:
         how = method.density_ratio, s.ratio_seed(method)
         for positions, entry in entries.items():
             if not entry.exists():
-                store = partial(work.with_dataset, self.data, store_weights, *how, positions, entry)
+                store = self._on_dataset(store_weights, *how, positions, entry)
                 yield Job(store, self.projection.weights(len(positions)), entry)
 
     def _after_training(self, s: Scenario) -> Nodes:
@@ -141,27 +144,32 @@ class _DatasetJobs:
                 yield Then(needs, partial(self._of_method, s, method), partial(foresee, [method]))
 
     def _of_method(self, s: Scenario, method: MethodSpec) -> Nodes:
-        if s.is_realized() and not s.reason_to_drop():
-            batches = s.all_batches(method)
-            self._refresh(method.key, (batch.entry for batch in batches))
-            if missing := [batch for batch in batches if not batch.entry.exists()]:
-                yield from self._weights(s, method, {b.positions: b.weights for b in missing if b.weights})
-                whole = self._estimate(s, method, missing)
-                yield replace(whole, split=partial(self._estimate_in_parts, s, method, missing, whole.piece))
+        if not s.is_realized() or s.reason_to_drop():
+            return
+        batches = s.all_batches(method)
+        if not self._refresh(method.key, (batch.entry for batch in batches)):
+            batches = [batch for batch in batches if not batch.entry.exists()]
+        if batches:
+            yield from self._weights(s, method, {b.positions: b.weights for b in batches if b.weights})
+            others = {other.model: other.scores if other.training else None for other in s.others(method)}
+            job_for = partial(self._estimate, s, method, others)
+            yield replace(job_for(batches), split=partial(_in_parts, job_for, batches))
 
-    def _estimate(self, s: Scenario, method: MethodSpec, batches: list[Batch]) -> Job:
+    def _estimate(
+        self, s: Scenario, method: MethodSpec, others: dict[str, Entry | None], batches: list[Batch]
+    ) -> Job:
         watchdog = Watchdog(self.plan.settings.timeout, self.plan.cache.folder / "timeouts")
-        others = {other.model: other.scores if other.find_training() else None for other in s.others(method)}
+        piece = self.projection.estimate(s.model, method, sum(len(batch.positions) for batch in batches))
         return Job(
             partial(work.Scored.of(s).estimate, method, batches, others, watchdog),
-            self.projection.estimate(s.model, method, sum(len(batch.positions) for batch in batches)),
+            # A model that is trained again must give the cached scores, and a GPU would not give a CPU's.
+            piece._replace(device="cpu") if s.training.get("device") == "cpu" else piece,
             needs=[batch.weights for batch in batches if batch.weights],
             watchdog=watchdog,
         )
 
-    def _estimate_in_parts(
-        self, s: Scenario, method: MethodSpec, batches: list[Batch], whole: Piece, count: int
-    ) -> list[Job]:
-        count = min(count, len(batches))
-        parts = [self._estimate(s, method, batches[first::count]) for first in range(count)]
-        return parts if parts[0].piece.seconds < _WORTH_SPLITTING * whole.seconds else []
+
+def _in_parts(job_for: Callable[[list[Batch]], Job], batches: list[Batch], count: int) -> list[Job]:
+    count = min(count, len(batches))
+    parts = [job_for(batches[first::count]) for first in range(count)]
+    return parts if parts[0].piece.seconds < _WORTH_SPLITTING * job_for(batches).piece.seconds else []

@@ -83,7 +83,9 @@ def build_manifest(plan: Plan, outcome: Outcome, command: str) -> dict[str, Any]
         "trainings": {
             "{}/{}/{}".format(*scenario.names, settings.seed): scenario.training
             for name in outcome.prepared
-            for scenario in outcome.scenarios[name]
+            for scenario in outcome.scenarios[name][
+                0
+            ].siblings.values()  # A method may have read their scores.
             if scenario.training
         },
         "data_note": data_note(plan.all_datasets, settings),

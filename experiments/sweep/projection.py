@@ -6,7 +6,7 @@ from functools import cached_property
 
 from pape.errors import InputError
 from pape.experiments.datasets.dataset import DatasetInfo, Size
-from pape.experiments.models.catalog import tree_batches
+from pape.experiments.models.tree_batches import tree_batches
 from pape.experiments.stages.data import CHUNKS_PER_BLOCK
 from pape.experiments.stages.method_spec import MethodSpec
 from pape.experiments.sweep import costs
@@ -65,7 +65,7 @@ class Projection:
     def weights(self, n_chunks: int) -> Piece:
         whole, block = (costs.of_stage("weights", self.size, n) for n in (n_chunks, CHUNKS_PER_BLOCK))
         later = self._longest([method for method in self._methods if method.density_ratio])
-        return self._piece("weights", whole, later)._replace(shortest=min(whole, block))
+        return self._piece("weights", whole, later)._replace(shortest=min(whole, block), chunks=n_chunks)
 
     def diagnostics(self) -> Piece:
         return self._piece("diagnostics", costs.of_stage("diagnostics", self.size))

@@ -1,5 +1,6 @@
 """Run a plan's jobs on a back end. A failure is recorded, and the rest go on."""
 
+import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -78,7 +79,13 @@ def run_sweep(plan: Plan) -> Outcome:
                 open_backend(settings.backend, settings.n_jobs, settings.dask, isolated)
             )
 
-        planner = Planner(plan, gpus=cache(lambda: list(backend().gpus().values())))
+        @cache
+        def gpus() -> list[str]:
+            found = list(backend().gpus().values())
+            tqdm.write(f"GPUs that the workers can train on: {', '.join(found) or 'none'}", sys.stderr)
+            return found
+
+        planner = Planner(plan, gpus)
         if graph := JobGraph(planner.jobs(fetch(plan, outcome))):
             if isinstance(workers := backend(), ProcessBackend):
                 workers.warm_up(len(graph.pieces()), plan.methods[0].target)

@@ -42,7 +42,7 @@ class Scheduler:
 
     def _start_jobs(self) -> None:
         idle = [worker for worker in self._backend.usable() if worker not in self._running]
-        gpus = self._backend.gpus() if self._graph.devices() not in ([], ["cpu"]) else {}
+        gpus = self._backend.gpus() if any(device != "cpu" for device in self._graph.devices()) else {}
         # One worker feeds each GPU, so that models do not take turns on it. Without such a worker, any may try.
         served = {"cuda", *gpus.values()} if gpus else set()
         work = {}

@@ -165,6 +165,16 @@ def test_a_running_cluster_with_edits_and_deaths(my_jobs, tmp_path, backend_dask
             assert all(failure.message.startswith("NoWorkers") for failure in stranded)
 
 
+def test_a_job_whose_result_does_not_arrive_is_tried_again(my_jobs, backend_dask, monkeypatch):
+    def time_out(task):
+        raise TimeoutError
+
+    outcomes = iter([time_out, backend_dask._outcome])
+    monkeypatch.setattr(backend_dask, "_outcome", lambda task: next(outcomes)(task))
+    with open_backend("dask", 1, {}) as backend:
+        assert results_of(backend, [partial(my_jobs.square, 3)]) == [9]
+
+
 def test_no_scheduler_at_the_address(backend_dask, monkeypatch):
     monkeypatch.setattr(backend_dask, "CONNECT_SECONDS", 0.2)
     with socket.socket() as reserved:

@@ -200,8 +200,10 @@ def test_a_run_records_the_hardware_and_refuses_a_gpu_that_is_not_there(tiny, be
     sweep = ["models=[ft_transformer]", "methods=[test_set]", "model.ft_transformer.max_epochs=1"]
     training = bench(*sweep, "model.ft_transformer.device=cpu").manifest["trainings"]["rows/ft_transformer/0"]
     assert (training["device"], training["precision"]) == ("cpu", "float32")
+    bench(*sweep)
+    assert "Computed nothing" in capsys.readouterr().out
     for device in ("cuda:99", "gpu"):
-        bench(*sweep, f"model.ft_transformer.device={device}", status=2)
+        bench(*sweep, "seed=1", f"model.ft_transformer.device={device}", status=2)
         assert "model.ft_transformer.device" in capsys.readouterr().err
 
 

@@ -165,6 +165,17 @@ def test_the_same_scores_keep_their_estimates(on_hardware, folder, cached):
     assert len(before) and cached().filter(like="/estimates/").equals(before)
 
 
+def test_a_dry_run_counts_what_is_refreshed_and_keeps_it(bench, cached, capsys):
+    sweep = ["models=[lightgbm]", "methods=[cbpe]"]
+    bench(*sweep)
+    before = cached()
+    for refreshed, named in [("", set()), ("cbpe", {"cbpe"}), ("lightgbm", {"cbpe", "lightgbm"})]:
+        capsys.readouterr()
+        bench(*sweep, "dry_run=true", f"refresh=[{refreshed}]")
+        assert {"cbpe", "lightgbm"} & set(capsys.readouterr().out.partition("CPU hours")[2].split()) == named
+    assert cached().equals(before)
+
+
 def test_a_method_gets_only_the_model_that_gave_the_scores(on_hardware):
     on_hardware(0, "methods=[test_set]")
     asking = "methods=[my_module.AsksForModel]"
