@@ -85,6 +85,8 @@ class DaskBackend:
                     future.set_result(_outcome(task))
                 except (OSError, distributed.CancelledError) as error:  # A timeout is an OSError.
                     future.set_exception(LostJobError(f"Its result did not come from {worker}: {error!r}"))
+                except Exception as error:  # Dask would only log it, and the job would never end.
+                    future.set_result(JobFailure.from_exception(error))
 
         task.add_done_callback(relay)
         self._running[worker] = task, future

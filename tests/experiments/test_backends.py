@@ -175,6 +175,13 @@ def test_a_job_whose_result_does_not_arrive_is_tried_again(my_jobs, backend_dask
         assert results_of(backend, [partial(my_jobs.square, 3)]) == [9]
 
 
+def test_a_result_that_cannot_be_read_fails_its_job(my_jobs, backend_dask, monkeypatch):
+    monkeypatch.setattr(backend_dask, "_outcome", lambda task: my_jobs.fail())
+    with open_backend("dask", 1, {}) as backend:
+        (failure,) = results_of(backend, [partial(my_jobs.square, 3)])
+    assert failure.message == "ValueError: two lines"
+
+
 def test_no_scheduler_at_the_address(backend_dask, monkeypatch):
     monkeypatch.setattr(backend_dask, "CONNECT_SECONDS", 0.2)
     with socket.socket() as reserved:
