@@ -65,6 +65,12 @@ def _settings_of(method: MethodSpec) -> dict[str, Any]:
     return {TARGET: method.target} | method.settings | ({} if method.gets_features else {FEATURES: False})
 
 
+def _trainings(outcome: Outcome, seed: int) -> dict[str, dict[str, str]]:
+    """Other shards' models count too, since a method may have read their scores."""
+    scenarios = (s for name in outcome.prepared for s in outcome.scenarios[name][0].siblings.values())
+    return {"{}/{}/{}".format(*s.names, seed): s.training for s in scenarios if s.training}
+
+
 def build_manifest(plan: Plan, outcome: Outcome, command: str) -> dict[str, Any]:
     settings = plan.settings
     metrics = _ranges(plan, outcome)
@@ -80,14 +86,7 @@ def build_manifest(plan: Plan, outcome: Outcome, command: str) -> dict[str, Any]
         "config": config,
         "packages": _packages(),
         "data": {name: data.whole_fingerprint for name, data in outcome.prepared.items()},
-        "trainings": {
-            "{}/{}/{}".format(*scenario.names, settings.seed): scenario.training
-            for name in outcome.prepared
-            for scenario in outcome.scenarios[name][
-                0
-            ].siblings.values()  # A method may have read their scores.
-            if scenario.training
-        },
+        "trainings": _trainings(outcome, settings.seed),
         "data_note": data_note(plan.all_datasets, settings),
         "protocol": {
             "seed": settings.seed,

@@ -107,9 +107,8 @@ def _run(graph: JobGraph, backend: Backend, outcome: Outcome) -> None:
         for job, result in Scheduler(graph, backend, show_oldest).run():
             outcome.add(job, result)
             left = sum(graph.seconds_left.values())  # This job is still among them.
-            bar.total = 1.000001 * (
-                bar.n + max(left, job.piece.seconds)
-            )  # tqdm objects to rounding past the total
+            # tqdm objects if rounding carries it past the total.
+            bar.total = 1.000001 * (bar.n + max(left, job.piece.seconds))
             bar.update(job.piece.seconds)
         bar.set_postfix_str("")
 
