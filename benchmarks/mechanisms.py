@@ -56,7 +56,7 @@ SWITCHES = {
     "correction": Switch(None, "correction_sd", 0),
     "correction: shrinkage": Switch(None, "correction_sd", 1e3),
     "raking: test of each margin": Switch(raking, "_MIN_Z", 0),
-    "raking: allowance for sparse cells": Switch(raking, "_MIN_EXPECTED_COUNT", np.inf),
+    "raking: floor for sparse cells": Switch(raking, "_MIN_EXPECTED_COUNT", 1e-9),
     "raking: shrinkage": Switch(raking, "_prior_rows", _returning(1e-6)),
     "raking: pairs": Switch(raking, "_RAKED_PAIRS", 0),
     "interval: reference noise": Switch(error_model, "_reference_noise", _returning(0)),

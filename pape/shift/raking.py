@@ -31,10 +31,12 @@ def excess_chi_square(observed: Floats, mass: Floats, reference_rows: float) -> 
     """How far the two-sample chi-square exceeds its expectation, or 0 if that is within noise."""
     expected = mass * (observed.sum() / mass.sum())
     variance = expected + observed * (observed.sum() / reference_rows)
-    used = variance > 0
-    excess = ((observed - expected)[used] ** 2 / variance[used]).sum() - (used.sum() - 1)
-    # Sparse cells make the statistic noisier than a chi-square.
-    noise = np.sqrt(2 * (used.sum() - 1) + (1 / np.maximum(expected[used], _MIN_EXPECTED_COUNT)).sum())
+    # Without a floor, one row of a rare level would pass for a shift.
+    floored = variance.clip(_MIN_EXPECTED_COUNT)
+    by_chance = max(0, (variance / floored).sum() - 1)
+    excess = ((observed - expected) ** 2 / floored).sum() - by_chance
+    # Sparse cells make the statistic noisier than a chi-square (Haldane, 1937).
+    noise = np.sqrt(2 * by_chance + (variance / floored**2).sum())
     return float(excess) if excess > _MIN_Z * noise else 0.0
 
 

@@ -20,7 +20,7 @@ def rare_levels(n, rng):
     return pd.DataFrame({f"code{j}": (rng.zipf(1.2, n) % 300).astype(str) for j in range(4)})
 
 
-@pytest.mark.parametrize(("size", "most"), [(200, 0.1), (1000, 0.02)])
+@pytest.mark.parametrize(("size", "most"), [(30, 0.02), (100, 0.02), (200, 0.02), (1000, 0.02)])
 def test_an_unshifted_chunk_seldom_has_drivers_even_among_rare_levels(size, most):
     rng = np.random.default_rng(0)
     examine = examiner(rare_levels(20_000, rng))
