@@ -1,13 +1,12 @@
 """The values that a metric can still take, whatever a chunk's remaining labels turn out to be."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
 from pape.base.arrays import Bools, Floats
-from pape.estimators.result import Estimate, Result
 from pape.metrics import Metric, Rows, evaluate, widened
 from pape.metrics.regression import ABSOLUTE, ERROR, RSquared
 from pape.problems import Problem
@@ -16,46 +15,48 @@ from pape.uncertainty.forecast import Forecast
 _MAX_LABELLINGS, _ASCENT_STEPS = 256, 5  # Set by hand, for speed.
 
 
-def within_reach(
-    result: Result, problem: Problem, metrics: Sequence[Metric], rows: Rows, labels: Floats
-) -> Result:
-    """With each estimate and interval cut to what the `labels` allow. They are NaN where unknown."""
-    unknown = np.isnan(labels)
-    terms = problem.terms(rows, np.where(unknown, rows.predictions, labels))
-    if not problem.classes:
-        terms[unknown] = 0
-    elif result.forecast:  # A search that starts from the forecast cannot rule the forecast out.
-        terms[unknown] = widened(result.forecast.expected, terms.shape[1])[unknown, : terms.shape[1]]
-    estimates = dict(result)
-    for metric in (metric for metric in metrics if not np.isnan(result[metric.name].value)):
-        estimate = result[metric.name]
-        if not unknown.any():
-            low = high = _value(metric, rows, terms)
-        elif problem.classes:
-            low, high = _range_of(_reachable_values(metric, rows, terms, unknown), estimate)
-        else:
-            low, high = _range_over_errors(metric, rows, terms, unknown)
-        if low <= high and not _fits(estimate, low, high):
-            estimates[metric.name] = estimate.clipped(low, high)
-    return replace(result, _estimates=estimates)
+class Bounds:
+    """What a chunk's `labels` allow. They are NaN where unknown."""
+
+    def __init__(self, problem: Problem, rows: Rows, labels: Floats, forecast: Forecast | None) -> None:
+        self._problem, self._rows = problem, rows
+        self.unknown = unknown = np.isnan(labels)
+        self.terms = terms = problem.terms(rows, np.where(unknown, rows.predictions, labels))
+        if not problem.classes:
+            terms[unknown] = 0
+        elif forecast:  # A search that starts from the forecast cannot rule the forecast out.
+            terms[unknown] = widened(forecast.expected, terms.shape[1])[unknown, : terms.shape[1]]
+
+    def of(self, metric: Metric, least: float, most: float) -> tuple[float, float]:
+        """The metric's range, or NaN. The search ends as soon as the range holds `least` and `most`."""
+        chunk = self._rows, self.terms
+        if not self.unknown.any():
+            return (value := _value(metric, *chunk)), value
+        if not self._problem.classes:
+            return _range_over_errors(metric, *chunk, self.unknown)
+        low = high = np.nan
+        for value in _reachable_values(metric, *chunk, self.unknown):
+            low, high = float(np.fmin(low, value)), float(np.fmax(high, value))
+            if low <= least and most <= high:
+                break
+        return low, high
 
 
-def _fits(estimate: Estimate, low: float, high: float) -> bool:
-    return low <= min(estimate.value, estimate.lower) and max(estimate.value, estimate.upper) <= high
+def clip_intervals(value: Any, lower: Any, upper: Any, low: Any, high: Any) -> tuple[Floats, Bools]:
+    """The estimates and their intervals' ends, between `low` and `high`; and whether those rule them out.
+
+    An interval moves inside the bounds, and keeps its width if it can. If it holds no possible value, the estimate
+    was wrong, and nothing narrower than the bounds is known.
+    """
+    is_ruled_out = (upper < low) | (lower > high)
+    width = upper - lower
+    lower = np.where(is_ruled_out, low, np.maximum(low, np.fmin(lower, high - width)))
+    upper = np.where(is_ruled_out, high, np.minimum(high, np.fmax(upper, low + width)))
+    return np.array([np.clip(value, low, high), lower, upper]), is_ruled_out
 
 
 def _value(metric: Metric, rows: Rows, terms: Floats) -> float:
     return evaluate([metric], rows, terms)[metric.name]
-
-
-def _range_of(values: Iterator[float], estimate: Estimate) -> tuple[float, float]:
-    """The search ends as soon as the `estimate` fits in the range."""
-    low = high = np.nan
-    for value in values:
-        low, high = float(np.fmin(low, value)), float(np.fmax(high, value))
-        if _fits(estimate, low, high):
-            break
-    return low, high
 
 
 def _reachable_values(metric: Metric, rows: Rows, terms: Floats, unknown: Bools) -> Iterator[float]:

@@ -1,17 +1,20 @@
 """What `estimate` returns."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter, gt, lt
 from typing import Any
 
 import pandas as pd
 
+from pape.base.arrays import Floats
 from pape.base.notices import Notice, NoticeKind
 from pape.errors import InputError
+from pape.estimators.bounds import Bounds, clip_intervals
 from pape.estimators.thresholds import ThresholdCurve
-from pape.metrics import MetricSpecs
+from pape.metrics import Metric, MetricSpecs, Rows
+from pape.problems import Problem
 from pape.shift.diagnostics import OUTSIDE_SUPPORT, Diagnostics
 from pape.shift.label_coverage import Region
 from pape.uncertainty.forecast import Forecast
@@ -50,18 +53,12 @@ class Estimate:
         return cls(value, min(lower, value), max(upper, value), _predictive=predictive)
 
     def clipped(self, low: float, high: float) -> "Estimate":
-        """To the values that are still possible. The interval moves inside them, and keeps its width if it can.
-
-        If the interval holds none of them, the estimate was wrong, and nothing narrower than their range is known.
-        """
-        value = min(max(self.value, low), high)
-        if math.isnan(width := self.upper - self.lower):
-            return replace(self, value=value)
-        if value != self.value and (self.upper < low or self.lower > high):
-            return replace(self, value=value, lower=low, upper=high, _predictive=Clipped(None, low, high))
-        lower = max(low, min(self.lower, high - width))
-        upper = min(high, max(self.upper, low + width))
-        predictive = Clipped(self._predictive, low, high)
+        """To the values that are still possible, as by `clip_intervals`."""
+        ends, is_ruled_out = clip_intervals(self.value, self.lower, self.upper, low, high)
+        value, lower, upper = ends.tolist()
+        predictive = (
+            None if math.isnan(lower) else Clipped(None if is_ruled_out else self._predictive, low, high)
+        )
         return replace(self, value=value, lower=lower, upper=upper, _predictive=predictive)
 
     def probability_below(self, limit: float) -> float:
@@ -87,6 +84,8 @@ class Result(Mapping[str, Estimate]):
     """From the same, if the chunk has labels: what it expected from earlier chunks' labels alone."""
     unlabelled_region: Region | None = None
     """From a method that looks for one."""
+    bounds: Bounds | None = None
+    """If the chunk has labels."""
 
     @property
     def cannot_tell(self) -> bool:
@@ -109,6 +108,17 @@ class Result(Mapping[str, Estimate]):
         table = frame.dropna(axis=1, how="all").round(4).to_string(index=False)
         return "\n".join([table, *(f"{notice.severity.title()}: {notice}" for notice in self.warnings)])
 
+    def bounded(self, problem: Problem, metrics: Sequence[Metric], rows: Rows, labels: Floats) -> "Result":
+        """With each estimate and interval cut to what the `labels` allow. They are NaN where unknown."""
+        bounds, estimates = Bounds(problem, rows, labels, self.forecast), dict(self)
+        for metric in (metric for metric in metrics if not math.isnan(self[metric.name].value)):
+            estimate = self[metric.name]
+            least, most = min(estimate.value, estimate.lower), max(estimate.value, estimate.upper)
+            low, high = bounds.of(metric, least, most)
+            if least < low or high < most:
+                estimates[metric.name] = estimate.clipped(low, high)
+        return replace(self, _estimates=estimates, bounds=bounds)
+
     def by_threshold(
         self, metrics: MetricSpecs | None = None, thresholds: Any = 100, confidence: float = 0.95
     ) -> ThresholdCurve:
@@ -121,7 +131,7 @@ class Result(Mapping[str, Estimate]):
             raise InputError(
                 "Thresholds need a binary model, and a method that forecasts each row, as DoublyRobust does."
             )
-        curve = ThresholdCurve.of(self.forecast, metrics, thresholds, confidence)
+        curve = ThresholdCurve.of(self.forecast, self.bounds, metrics, thresholds, confidence)
         return replace(curve, warnings=[one for one in self.warnings if one.code != UNDEFINED.code])
 
     def to_frame(self) -> pd.DataFrame:

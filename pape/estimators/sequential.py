@@ -9,7 +9,6 @@ import numpy as np
 from pape.base.arrays import Floats, Ints
 from pape.errors import InputError
 from pape.estimators.base import Method
-from pape.estimators.bounds import within_reach
 from pape.estimators.held_chunk import NEWEST_LABELS, HeldChunk, TimeReader, read_positions
 from pape.estimators.needs import Needs
 from pape.estimators.result import Result
@@ -147,7 +146,7 @@ class SequentialEstimator(Method):
         result.warnings.extend(held.notices)
         if np.isnan(labels).all():
             return result
-        return within_reach(result, self.problem_, self.metrics_, held.rows, labels)
+        return result.bounded(self.problem_, self.metrics_, held.rows, labels)
 
     def concept_shifts(self) -> list[dict[str, str]] | None:
         """For each chunk and metric, the side of a concept shift; None from a method that looks for none."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +13,7 @@ import scipy
 from pape.base.arrays import Floats, Ints
 from pape.base.notices import Notice
 from pape.errors import InputError
+from pape.estimators.bounds import Bounds, clip_intervals
 from pape.metrics import Metric, MetricSpecs, evaluate
 from pape.metrics.binary import PRECISION, RECALL, CellMetric, Cells
 from pape.problems import inputs
@@ -35,9 +37,9 @@ class _Sweep:
     A threshold is given by the number of rows that have `passed`, which are those that it does not flag.
     """
 
-    def __init__(self, forecast: Forecast) -> None:
+    def __init__(self, forecast: Forecast, bounds: Bounds | None) -> None:
         rows = forecast.rows
-        self._forecast = forecast
+        self._forecast, self._bounds = forecast, bounds
         self._order = np.argsort(rows.raw_scores, kind="stable")
         self.scores = rows.raw_scores[self._order]
         self.has_logits = rows.logits is not None
@@ -53,12 +55,11 @@ class _Sweep:
         self._whole_error = forecast.model_error(g)
         self._errors = np.array([self._model_errors(count) for count in self._knots]).T
 
-    def quantiles(self, metric: Metric, passed: Ints, levels: Sequence[float]) -> list[Floats]:
-        """The estimate, and then the realized value's quantiles, by the delta method."""
+    def intervals(self, metric: Metric, passed: Ints, tail: float) -> Floats:
+        """The estimates, and the ends of intervals that leave `tail` on each side, by the delta method."""
         forecast = self._forecast
         if isinstance(metric, CellMetric):
-            fn, tn = self._positives[passed], self._negatives[passed]
-            cells = Cells(self._positives[-1] - fn, self._negatives[-1] - tn, fn, tn)
+            cells = _cells(self._positives, self._negatives, passed)
             values = metric.of_cells(cells)
             of_tp, of_fn = metric.slopes(cells, forecast.rows.weights.mean())
             tp_variance, fn_variance, covariance = self._covariances(passed)
@@ -68,8 +69,30 @@ class _Sweep:
             values = np.full(len(passed), evaluate([metric], forecast.rows, forecast.expected)[metric.name])
             variances = np.full(len(passed), forecast.variance(g))
         mixture = MomentMixture(metric.low, metric.high, values, variances.clip(0), np.ones(len(values)))
-        ends = [np.where(variances > 0, mixture.component_quantiles(level), values) for level in levels]
-        return [values, *ends]
+        lower, upper = (
+            np.where(variances > 0, mixture.component_quantiles(level), values) for level in (tail, 1 - tail)
+        )
+        ends = np.array([values, np.fmin(lower, values), np.fmax(upper, values)])
+        if not (bounds := self._bounds):
+            return ends
+        low, high = self._range(metric, bounds, passed, ends)
+        return np.where(np.isnan(low), ends, clip_intervals(ends[0], ends[1], ends[2], low, high)[0])
+
+    def _range(self, metric: Metric, bounds: Bounds, passed: Ints, ends: Floats) -> tuple[Any, Any]:
+        if not isinstance(metric, CellMetric):
+            return bounds.of(metric, ends.min(), ends.max())
+        # A function of the cells peaks where the unlabelled rows on each side of the threshold are of one class.
+        weights, p = self._forecast.rows.weights, bounds.terms[:, 0]
+        labellings = (np.where(bounds.unknown, label, p) for label in (0, 1, p))
+        zeros, ones, expected = (
+            _cells(self._running(weights * y), self._running(weights * (1 - y)), passed) for y in labellings
+        )
+        corners = [
+            Cells(flagged.tp, flagged.fp, rest.fn, rest.tn)
+            for flagged, rest in product([zeros, ones], repeat=2)
+        ]
+        values = np.array([metric.of_cells(cells) for cells in [*corners, expected]])
+        return values.min(axis=0), values.max(axis=0)
 
     def spread(self, count: int) -> Ints:
         """At most so many thresholds, evenly along the ROC curve. The last flags the highest score alone."""
@@ -111,6 +134,12 @@ class _Sweep:
         return self._noise[-1] - noise + tp_sd**2, noise + fn_sd**2, correlation * tp_sd * fn_sd
 
 
+def _cells(positives: Floats, negatives: Floats, passed: Ints) -> Cells:
+    """From each class's running total, in the order of the scores."""
+    fn, tn = positives[passed], negatives[passed]
+    return Cells(positives[-1] - fn, negatives[-1] - tn, fn, tn)
+
+
 class ThresholdChoice(NamedTuple):
     """A threshold that meets a target, and what is expected there. `bound` is what the target's metric should reach."""
 
@@ -135,10 +164,15 @@ class ThresholdCurve:
 
     @classmethod
     def of(
-        cls, forecast: Forecast, metrics: MetricSpecs | None, thresholds: Any, confidence: float
+        cls,
+        forecast: Forecast,
+        bounds: Bounds | None,
+        metrics: MetricSpecs | None,
+        thresholds: Any,
+        confidence: float,
     ) -> "ThresholdCurve":
         inputs.require_confidence(confidence)
-        sweep = _Sweep(forecast)
+        sweep = _Sweep(forecast, bounds)
         if isinstance(thresholds, Integral) and int(thresholds) > 1:
             passed = sweep.spread(int(thresholds))
             cuts = list(map(sweep.threshold, passed))
@@ -149,11 +183,10 @@ class ThresholdCurve:
             inputs.refuse((probabilities < 0) | (probabilities > 1), "thresholds", "outside [0, 1]", remedy)
             cuts = list(map(as_logit if sweep.has_logits else float, probabilities))
             passed = np.array([np.count_nonzero(~is_above(sweep.scores, cut)) for cut in cuts], dtype=int)
-        levels = (1 - confidence) / 2, (1 + confidence) / 2
         parts = []
         for metric in Binary().metrics(THRESHOLD_METRICS if metrics is None else metrics):
-            values, lower, upper = sweep.quantiles(metric, passed, levels)
-            columns = {"estimate": values, "lower": np.fmin(lower, values), "upper": np.fmax(upper, values)}
+            values, lower, upper = sweep.intervals(metric, passed, (1 - confidence) / 2)
+            columns = {"estimate": values, "lower": lower, "upper": upper}
             columns |= {"probability": probabilities} if sweep.has_logits else {}
             parts.append(pd.DataFrame({"threshold": cuts, "metric": metric.name, **columns}))
         return cls(pd.concat(parts, ignore_index=True), confidence, sweep)
@@ -176,11 +209,11 @@ class ThresholdCurve:
         inputs.require_share(target, f"The target of {metric.name}", 0.9)
         sweep = self._sweep
         passed = sweep.spread(_SEARCHED)
-        _, bounds = sweep.quantiles(metric, passed, [1 - self.confidence])
+        _, bounds, _ = sweep.intervals(metric, passed, 1 - self.confidence)
         if not len(met := np.flatnonzero(bounds >= target)):
             return None
         best = met[0 if metric is PRECISION else -1]
-        values = (sweep.quantiles(one, passed[[best]], [])[0].item() for one in (PRECISION, RECALL))
+        values = (sweep.intervals(one, passed[[best]], 0.5)[0].item() for one in (PRECISION, RECALL))
         return ThresholdChoice(sweep.threshold(passed[best]), next(values), next(values), float(bounds[best]))
 
     def plot(self) -> "Figure":

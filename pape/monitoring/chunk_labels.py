@@ -9,7 +9,6 @@ import pandas as pd
 
 from pape.base.arrays import Floats
 from pape.base.notices import Notice, NoticeKind
-from pape.estimators.bounds import within_reach
 from pape.estimators.plug_in import plug_in_estimates
 from pape.estimators.result import Estimate, Result
 from pape.metrics import Metric, evaluate, every_class
@@ -111,7 +110,7 @@ class ChunkLabels:
         if not self._n_held or (self.is_complete and not self._has_set_aside):
             return estimates
         outputs, held = self._ready.outputs, self._arrived.held
-        return within_reach(estimates, self._problem, self._reference.metrics, outputs, held)
+        return estimates.bounded(self._problem, self._reference.metrics, outputs, held)
 
     def added_to(self, result: MetricResult, metric: Metric) -> MetricResult:
         if not self._realized:

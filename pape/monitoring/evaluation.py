@@ -52,7 +52,7 @@ _CONTRADICTIONS = BROKEN_INPUT_CODES | {CONTRADICTED}
 def evaluate_chunks(
     reference: FittedReference, frames: Iterable[pd.DataFrame], now: int | None, has_labels: bool
 ) -> Iterator[tuple[Result, ChunkResult]]:
-    """The chunks come by segment, and then in time order. Each result follows the method's own estimates."""
+    """The chunks come by segment, and then in time order."""
     # Chunks wait in memory only if later labels, or their absence, could revise them.
     waits = has_labels or reference.nowcasts or reference.schema.unreported is not None
     lag = reference.needs.smoothing_lag if waits else 0
@@ -60,8 +60,7 @@ def evaluate_chunks(
         estimator = reference.estimator(segment)
         chunks = (ReadyChunk(reference, rows, now) for rows in own)
         for number, (chunk, estimate) in enumerate(run_method(reference, estimator, chunks, now, lag)):
-            estimates = estimate()
-            yield estimates, evaluate_chunk(chunk.source, estimates, partial(estimator.labels_needed, number))
+            yield evaluate_chunk(chunk.source, estimate(), partial(estimator.labels_needed, number))
             estimator.forget(number)
 
 
@@ -75,8 +74,8 @@ def run_method(
 
 def evaluate_chunk(
     ready: ReadyChunk, estimates: Result, labels_needed: Callable[[], int | None], filling: bool = False
-) -> ChunkResult:
-    """`estimates` are the method's for the chunk, and `labels_needed` asks it how many would settle them."""
+) -> tuple[Result, ChunkResult]:
+    """The method's `estimates` within the labels' bounds, and the result. `labels_needed` asks the method."""
     reference, rows = ready.reference, ready.rows
     if missing := [metric.name for metric in reference.metrics if metric.name not in estimates]:
         raise InputError(f"{reference.method.name} gave no estimate of {missing}. Take them out of metrics.")
@@ -96,7 +95,7 @@ def evaluate_chunk(
     drivers = found.drivers if found and found.shift >= _NOTICEABLE_SHIFT else {}
     shift = found.shift if found else math.nan
     by_design = reference.schema.roles.segment  # It always differs from the reference.
-    return ChunkResult(
+    return estimates, ChunkResult(
         start=int(positions.min()),
         stop=int(positions.max()) + 1,
         rows=len(rows),

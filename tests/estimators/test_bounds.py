@@ -12,7 +12,6 @@ from samples import draw
 from scipy.optimize import minimize
 
 from pape import Monitor, Tracker
-from pape.estimators.bounds import within_reach
 from pape.estimators.result import Estimate, Result
 from pape.metrics import Rows
 from pape.problems.detection import coded_problem
@@ -37,7 +36,7 @@ def values_given(problem, metrics, rows, y, labellings):
 def bounds(problem, metrics, rows, y, missing):
     wide = Result({metric.name: Estimate(0.5, -1e300, 1e300) for metric in metrics})
     labels = np.where(np.arange(len(y)) < missing, np.nan, y)
-    return within_reach(wide, problem, metrics, rows, labels).to_frame().set_index("metric")
+    return wide.bounded(problem, metrics, rows, labels).to_frame().set_index("metric")
 
 
 @pytest.mark.parametrize("problem", ["binary", "multiclass"])
@@ -97,3 +96,32 @@ def test_a_monitor_bounds_a_label_free_method_until_its_chunk_is_complete():
     partly, wholly = (fitted.estimate(rows.assign(y=y)).iloc[0] for y in (rows["y"][1:], rows["y"]))
     assert (partly.lower * 140, partly.upper * 140) == pytest.approx((right, right + 1))
     assert wholly.estimate == fitted.estimate(rows.drop(columns="y"))["estimate"].item()
+
+
+@settings(max_examples=8)
+@given(seed=SEEDS, missing=st.integers(0, 3), is_weighted=st.booleans())
+def test_a_threshold_curve_lies_within_what_the_labels_allow(seed, missing, is_weighted):
+    tracker, (X, y, scores) = fitted("binary").fresh(), draw(ROWS, seed)
+    weights = np.random.default_rng(seed).lognormal(size=ROWS) if is_weighted else None
+    tracker.label(tracker.add(X, scores, sample_weight=weights), range(missing, ROWS), y[missing:])
+    metrics = tracker.problem_.metrics(["accuracy", "f1", "precision", "mcc", "roc_auc", "brier"])
+    curve = tracker.estimate(0).by_threshold(metrics, 6).table
+    for threshold, found in curve.dropna().set_index("metric").groupby("threshold"):
+        rows = Rows.of(scores, scores > threshold, weights)
+        possible = values_given(tracker.problem_, metrics, rows, y, product([0, 1], repeat=missing))
+        assert (found["lower"] >= possible.min()[found.index] - 1e-9).all()
+        assert (found["upper"] <= possible.max()[found.index] + 1e-9).all()
+        assert found["estimate"].between(found["lower"] - 1e-9, found["upper"] + 1e-9).all()
+
+
+@pytest.mark.parametrize("method", ["cbpe", "tracker"])
+def test_a_monitor_s_curve_and_its_choice_are_bounded_by_the_labels(method):
+    reference, rows = (pd.DataFrame(draw(n, n)[1:], ["y", "score"]).T for n in (2000, 140))
+    rows.loc[rows["score"].idxmax(), "y"] = np.nan
+    curve = Monitor("y", "score", method=method).fit(reference).by_threshold(rows, ["accuracy"])
+    for found in curve.table.itertuples():
+        right = ((rows["score"] > found.threshold) == rows["y"]).sum()
+        assert right - 1e-9 <= found.lower * 140 < found.upper * 140 <= right + 1 + 1e-9
+    choice = curve.meeting(precision=0.8)
+    assert rows["y"][rows["score"] > choice.threshold].fillna(0).mean() <= choice.bound + 1e-9
+    assert rows["y"][rows["score"] > choice.threshold].fillna(1).mean() >= choice.bound - 1e-9

@@ -95,7 +95,9 @@ class ResumedChunk:
         return self._estimate()
 
     def write_result(self) -> None:
-        result = evaluate_chunk(self.ready, self.estimates, self._labels_needed, bool(self._stored.filling))
+        _, result = evaluate_chunk(
+            self.ready, self.estimates, self._labels_needed, bool(self._stored.filling)
+        )
         text = json.dumps(result.to_json(), default=np.generic.item)
         changes = "stale = 0, assessment = ?, checksum = ?, labelled = ?, next_label_due = ?"
         values = text, checksum(text), result.labelled_rows, self.ready.arrived.next_change
