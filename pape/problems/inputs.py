@@ -132,12 +132,18 @@ def factorize_labels(values: Any, name: str) -> tuple[Ints, list[str]]:
     return codes, texts
 
 
+def check_weights(weights: Floats, name: str) -> Floats:
+    remedy = "Give each row a weight from 0 up."
+    refuse(np.isnan(weights), name, "missing", remedy)
+    refuse(weights < 0, name, "negative", remedy)
+    refuse(weights > _LARGEST_WEIGHT, name, f"beyond {_LARGEST_WEIGHT:g}", "Use a larger unit.")
+    return weights
+
+
 def read_weights(values: Any, count: int, name: str = "weights", of: str = "the reference") -> Floats:
     name = with_column_name(values, name)
-    weights = read_numbers(values, name)
+    weights = check_weights(read_numbers(values, name), name)
     require_length(weights, name, count, of)
-    refuse(weights < 0, name, "negative", "Give each row a weight from 0 up.")
-    refuse(weights > _LARGEST_WEIGHT, name, f"beyond {_LARGEST_WEIGHT:g}", "Use a larger unit.")
     if not weights.any():
         raise InputError(f"{name} is 0 in every row, so no metric has a value. Give some rows a weight.")
     return weights

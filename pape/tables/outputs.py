@@ -16,7 +16,7 @@ from pape.base.arrays import Floats
 from pape.base.names import fold, quoted
 from pape.errors import InputError, RowsError
 from pape.problems import Problem, class_names
-from pape.problems.inputs import AVERAGE_AN_ENSEMBLE
+from pape.problems.inputs import AVERAGE_AN_ENSEMBLE, check_weights
 from pape.tables import values
 from pape.tables.columns import is_nested
 from pape.tables.lists import NamedList, has_several_axes, list_in, one_hot_as_classes, usable_width
@@ -106,10 +106,8 @@ def read_predictions(column: pd.Series | None, scores: Floats, table: Table, pro
 
 
 def read_weights(column: pd.Series, table: Table) -> Floats:
-    weights = numbers_in(column, table).values
-    fault = f"where a weight belongs. Give every row a number from 0 up, with {table.decimal_mark!r} for decimals."
-    refuse_cells(column, ~(np.isfinite(weights) & (weights >= 0)), table, fault)
-    return weights
+    with _locate_errors(column.to_frame(), table):
+        return check_weights(values.read_numbers(column, table, "Give each row a weight."), "weight")
 
 
 def require_some_weight(heaviest: float, count: int, column: str | None, table: Table) -> None:
