@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
+from operator import length_hint
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,7 @@ import pandas as pd
 from pape.base.names import fold, quoted, suggestion, truncated
 from pape.errors import InputError, MissingDependencyError
 from pape.tables.addresses import Address
+from pape.tables.capacity import MAX_CELL_CHARACTERS
 from pape.tables.table import Table
 
 try:
@@ -19,6 +21,8 @@ except ImportError as error:
     raise MissingDependencyError(
         "Reading a database needs SQLAlchemy and a driver: pip install sqlalchemy 'psycopg[binary]'"
     ) from error
+
+_MOST_FETCHED = 10_000  # rows. Set by hand.
 
 
 class DatabaseTable(Table):
@@ -31,10 +35,10 @@ class DatabaseTable(Table):
 
     def read(self, columns: list[str], optional: Collection[str]) -> Iterator[pd.DataFrame]:
         with self._connect() as connection, self._select(connection, columns) as result:
-            yield from self._in_batches(map(tuple, result.columns(*columns)), columns)
+            yield from self._in_batches(_fetch(result.columns(*columns)), columns)
 
     def _select(self, connection: sa.Connection, columns: list[str] | None) -> sa.CursorResult[Any]:
-        connection = connection.execution_options(stream_results=True, max_row_buffer=10_000)
+        connection = connection.execution_options(stream_results=True)
         if self._table is None:  # As typed: colons and percent signs mark no parameters.
             query = self._address.target.rstrip("; \n")
             return connection.exec_driver_sql(query, execution_options={"no_parameters": True})
@@ -87,6 +91,15 @@ class DatabaseTable(Table):
             cause = address.hide(str(getattr(error, "orig", None) or error)).strip().partition("\n")[0]
             failure = InputError(f"Cannot read {name}: {truncated(cause, 300)}")
         raise failure
+
+
+def _fetch(result: sa.Result[Any]) -> Iterator[tuple]:
+    """Many rows at a time, for the sake of round trips, but few if they are long."""
+    count = 1
+    while rows := result.fetchmany(count):
+        yield from map(tuple, rows)
+        length = max(sum(map(length_hint, row)) for row in rows[-10:])
+        count = min(5 * count, _MOST_FETCHED, 1 + MAX_CELL_CHARACTERS // (length + 1))
 
 
 def _read_only_engine(address: Address) -> sa.Engine:

@@ -13,7 +13,7 @@ from pape.errors import InputError
 from pape.problems import Problem
 from pape.tables import capacity, outputs
 from pape.tables.columns import Features, choose_features, looks_like_predictions
-from pape.tables.lists import usable_width
+from pape.tables.lists import embedding_width, usable_width
 from pape.tables.schema import ReadOptions, Roles, RowReader, Schema
 from pape.tables.sources import open_table
 from pape.tables.table import Table
@@ -136,10 +136,17 @@ def _read_sample(table: Table, roles: Roles, columns: Sequence[str]) -> tuple[pd
     labelled: list[pd.DataFrame] = []
     sample = []
     stride = 1
+    too_wide: list[str] = []
+    used = [roles.label, *roles.scores, *(roles.features or [])]
     for batch in table.batches(columns):
-        if not labelled:  # Lists past the limit are refused before the rest is read.
-            for name in batch.columns.intersection([roles.label, *roles.scores, *(roles.features or [])]):
+        batch = batch.drop(columns=too_wide).copy() if too_wide else batch  # A view would keep them.
+        if not labelled:  # Lists past the limit are refused at once or, if nothing uses them, not kept.
+            for name in batch.columns.intersection(used):
                 usable_width(batch[name], table)
+            others = batch.columns.difference(
+                [*used, *roles.single.values(), *roles.text, *roles.categorical]
+            )
+            too_wide = [name for name in others if embedding_width(batch[name]) > capacity.MAX_LIST_LENGTH]
         labelled.append(batch[[roles.label, *roles.scores]].copy())
         sample.append(batch if stride == 1 else batch[batch.index % stride == 0])
         if sum(map(len, sample)) * max(batch.shape[1], table.nested_cells) > CELLS_IN_SAMPLE:

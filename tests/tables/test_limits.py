@@ -68,6 +68,16 @@ def test_the_estimators_have_the_same_limits():
             act(long)
 
 
+def test_wide_lists_that_are_not_asked_for_are_left_out_of_a_database_of_many_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr("pape.tables.table.CELLS_PER_BATCH", 200)
+    rows = pd.DataFrame({"score": np.arange(60) / 60, "label": np.arange(60) % 2})
+    with closing(sqlite3.connect(tmp_path / "a.db")) as connection:
+        rows.assign(x=str([1] * (MAX_LIST_LENGTH + 1))).to_sql("t", connection, index=False)
+    reference = read(f"sqlite:///{tmp_path / 'a.db'}#t")
+    assert reference.rows["score"].tolist() == rows["score"].tolist()
+    assert "Left out: 'x'" in " ".join(reference.notes)
+
+
 def test_a_wide_array_that_is_not_asked_for_is_left_out(tmp_path):
     rows = np.arange(60)
     images = np.zeros((60, MAX_LIST_LENGTH + 1), np.int8)
