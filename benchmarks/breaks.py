@@ -1,7 +1,6 @@
-"""How the tracker follows a model that breaks, beside an earlier checkout's tracker and a CUSUM.
+"""How the tracker follows a model that breaks, beside a tracker that allows for no jumps and a CUSUM.
 
-    git worktree add ../release 6c548cc
-    python benchmarks/breaks.py ../release            # about 6 CPU minutes
+    python benchmarks/breaks.py            # about 6 CPU minutes
 
 The rows are the fifteen streams, shuffled so that nothing drifts, with LightGBM as the monitored model. Each chunk has
 25 random labels. The breaks are synthetic, and come after 12 of the 24 chunks. Errors are in standard errors.
@@ -9,18 +8,18 @@ The rows are the fifteen streams, shuffled so that nothing drifts, with LightGBM
 
 import argparse
 import copy
-import pickle
-import sys
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measuring import measure
 from sizes import STREAM_ROWS, sized, streams
+from threadpoolctl import threadpool_limits
 
-from pape import Tracker
+from pape import DriftPrior, Tracker
+from pape.experiments.datasets.dataset import REFERENCE
+from pape.experiments.datasets.streams import STREAMS, TUNED_ON, Stream
+from pape.experiments.models import families
+from pape.experiments.models.monitored import MonitoredModel
 from pape.metrics import every_class
 from pape.metrics.sampling import Sampling
 from pape.tracking.limits import Limits
@@ -37,11 +36,6 @@ CUSUM_ALLOWANCES, CUSUM_RUNS = (0.25, 0.5, 1, 1.5), 200
 
 def make_rows(key: str) -> dict:
     """Each chunk as it is, and with its most important feature shuffled before the model saw it."""
-    from pape.experiments.datasets.dataset import REFERENCE
-    from pape.experiments.datasets.streams import Stream
-    from pape.experiments.models import families
-    from pape.experiments.models.monitored import MonitoredModel
-
     data = Stream(key, in_time_order=False, seed=0, most_rows=STREAM_ROWS).build()
     model = MonitoredModel(families.lightgbm, {}, data, used_once=False)
     score = model.predict_proba if data.problem.classes else model.predict
@@ -85,10 +79,10 @@ def surprises(tracker: Tracker, chunk: int, y: np.ndarray) -> np.ndarray:
     return (p * np.log(p)).sum(axis=1) - np.log(p[np.arange(len(y)), y])
 
 
-def follow(key: str, stream: dict, seeds: int) -> Iterator[dict]:
+def follow(key: str, stream: dict, seeds: int, drift: DriftPrior) -> Iterator[dict]:
     """A record for each chunk and metric."""
     metrics = METRICS[stream["settings"]["problem"]]
-    fitted = Tracker(metrics, diagnostics=False, **stream["settings"]).fit(*stream["reference"])
+    fitted = Tracker(metrics, drift=drift, diagnostics=False, **stream["settings"]).fit(*stream["reference"])
     problem, reference, size = fitted.problem_, fitted.reference_, len(stream["chunks"][0][1])
     sampling = Sampling(fitted.metrics_, reference, problem.terms(reference, reference.labels))
     units = {metric.name: sampling.standard_error(metric, size) for metric in fitted.metrics_}
@@ -161,22 +155,19 @@ def summary(records: pd.DataFrame, by: str) -> pd.DataFrame:
     return geometric.join(means["coverage"].groupby(by).mean())
 
 
-def report(old: pd.DataFrame, new: pd.DataFrame) -> None:
+def report(plain: pd.DataFrame, ours: pd.DataFrame) -> None:
     def show(title: str, rows: pd.Series, by: str) -> None:
-        before, now = (summary(records[rows].assign(all="all"), by) for records in (old, new))
-        changes = (100 * (now / before - 1))[["error", "width"]].add_suffix(" change, %")
-        print(f"\n{title}\n{now.join(before.add_suffix(' before')).join(changes).round(2).to_string()}")
+        without, usual = (summary(records[rows].assign(all="all"), by) for records in (plain, ours))
+        changes = (100 * (usual / without - 1))[["error", "width"]].add_suffix(" change, %")
+        table = usual.join(without.add_suffix(" without jumps")).join(changes)
+        print(f"\n{title}\n{table.round(2).to_string()}")
 
-    is_broken = new["break"] != "none"
-    show("By break", new.index >= 0, "break")
+    is_broken = ours["break"] != "none"
+    show("By break", ours.index >= 0, "break")
     show("From the break on", is_broken, "problem")
     show("From the break on", is_broken, "all")
-    from pape.experiments.datasets.streams import TUNED_ON
-
-    show(
-        "From the break on, on streams that set no constant", is_broken & ~new["stream"].isin(TUNED_ON), "all"
-    )
-    for name, records in [("Before", old), ("Now", new)]:
+    show("The same, on streams that set no constant", is_broken & ~ours["stream"].isin(TUNED_ON), "all")
+    for name, records in [("Without jumps", plain), ("The tracker", ours)]:
         rate = records[~is_broken].groupby(["stream", "seed", "chunk"])["alert"].any().mean()
         print(f"\n{name}: {rate:.2%} of healthy chunks alert. Chunks until the alert, or {NEVER} for never:")
         print(delays(records).round(2).to_string())
@@ -184,27 +175,16 @@ def report(old: pd.DataFrame, new: pd.DataFrame) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("release", type=Path, help="the earlier checkout")
     parser.add_argument("--seeds", type=int, default=sized(6, 1))
-    parser.add_argument("--follow", type=Path, help=argparse.SUPPRESS)  # Each checkout runs this script so.
-    options = parser.parse_args()
-    if options.follow:
-        made = pickle.loads(options.follow.read_bytes())
-        records = (record for item in made.items() for record in follow(*item, options.seeds))
-        pd.DataFrame(records).to_pickle(options.follow)
-        return
-
-    from pape.experiments.datasets.streams import STREAMS
-
-    rows = pickle.dumps({key: make_rows(key) for key in streams(STREAMS)})
-    found = []
-    with tempfile.TemporaryDirectory() as folder:
-        for checkout in (options.release.resolve(), Path(__file__).resolve().parents[1]):
-            (path := Path(folder, "rows.pickle")).write_bytes(rows)
-            measure(sys.executable, __file__, *sys.argv[1:], "--follow", path, PYTHONPATH=str(checkout))
-            found.append(pd.read_pickle(path))
-    report(*found)
+    seeds = parser.parse_args().seeds
+    rows = {key: make_rows(key) for key in streams(STREAMS)}
+    plain, ours = (
+        pd.DataFrame(record for item in rows.items() for record in follow(*item, seeds, drift))
+        for drift in (DriftPrior(jump_probability=0), DriftPrior())
+    )
+    report(plain, ours)
 
 
 if __name__ == "__main__":
-    main()
+    with threadpool_limits(1):
+        main()

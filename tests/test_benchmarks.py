@@ -20,9 +20,8 @@ BENCHMARKS = ROOT / "benchmarks"
 HELPERS = {"measuring", "plain_recipe", "sizes"}
 RUNS = [
     "against_pytorch_tabular {data}/paper/employment_ak.parquet",
-    "against_release {root}",
     "atc_on_text {data}",
-    "breaks {root}",
+    "breaks",
     "classes",
     "comparison",
     "data_faults",
@@ -111,7 +110,7 @@ def test_every_script_is_covered():
 def test_a_benchmark_prints_finite_figures(run, in_process, request, capsys):
     name, *arguments = run.split()
     data = request.getfixturevalue("test_data") if "{data}" in run else None
-    run_python(BENCHMARKS / f"{name}.py", *(each.format(data=data, root=ROOT) for each in arguments))
+    run_python(BENCHMARKS / f"{name}.py", *(each.format(data=data) for each in arguments))
     printed = "".join(capsys.readouterr())
     figures = re.sub(UNDEFINED.get(name, ""), "", printed, flags=re.MULTILINE)
     assert re.search(r"\d\.\d", figures), printed
