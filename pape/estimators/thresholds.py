@@ -81,18 +81,21 @@ class _Sweep:
     def _range(self, metric: Metric, bounds: Bounds, passed: Ints, ends: Floats) -> tuple[Any, Any]:
         if not isinstance(metric, CellMetric):
             return bounds.of(metric, ends.min(), ends.max())
-        # A function of the cells peaks where the unlabelled rows on each side of the threshold are of one class.
         weights, p = self._forecast.rows.weights, bounds.terms[:, 0]
-        labellings = (np.where(bounds.unknown, label, p) for label in (0, 1, p))
-        zeros, ones, expected = (
-            _cells(self._running(weights * y), self._running(weights * (1 - y)), passed) for y in labellings
+        labelled, unlabelled, expected = (
+            _cells(self._running(w * y), self._running(w * (1 - y)), passed)
+            for w, y in [(weights * ~bounds.unknown, p), (weights * bounds.unknown, 1), (weights, p)]
         )
-        corners = [
-            Cells(flagged.tp, flagged.fp, rest.fn, rest.tn)
-            for flagged, rest in product([zeros, ones], repeat=2)
-        ]
-        values = np.array([metric.of_cells(cells) for cells in [*corners, expected]])
-        return values.min(axis=0), values.max(axis=0)
+        # A function of the cells peaks where the unlabelled rows on each side of the threshold are of one class.
+        # If it is undefined there, as MCC is without a positive, it peaks where the lightest of them differs.
+        own = np.where(bounds.unknown & (weights > 0), weights, np.inf)[self._order]
+        flagged = _splits(unlabelled.tp, np.minimum.accumulate(np.append(np.inf, own[::-1]))[::-1][passed])
+        rest = _splits(unlabelled.fn, np.minimum.accumulate(np.append(np.inf, own))[passed])
+        corners = [Cells(*np.add(labelled, [*one, *other])) for one, other in product(flagged, rest)]
+        values = np.array([metric.of_cells(cells) for cells in corners])
+        # A custom metric may peak between the corners, so where all are defined they do not rule the forecast out.
+        forecast = np.where(np.isnan(values).any(axis=0), np.nan, metric.of_cells(expected))
+        return np.fmin.reduce([*values, forecast]), np.fmax.reduce([*values, forecast])
 
     def spread(self, count: int) -> Ints:
         """At most so many thresholds, evenly along the ROC curve. The last flags the highest score alone."""
@@ -138,6 +141,12 @@ def _cells(positives: Floats, negatives: Floats, passed: Ints) -> Cells:
     """From each class's running total, in the order of the scores."""
     fn, tn = positives[passed], negatives[passed]
     return Cells(positives[-1] - fn, negatives[-1] - tn, fn, tn)
+
+
+def _splits(total: Floats, lightest: Floats) -> list[tuple[Floats, Floats]]:
+    """The weights of positives and negatives, if all rows are of one class, or all but the lightest."""
+    parts = 0 * total, np.where(total > 1.5 * lightest, lightest, 0)  # Rounding must not split a single row.
+    return [pair for part in parts for pair in [(part, total - part), (total - part, part)]]
 
 
 class ThresholdChoice(NamedTuple):

@@ -99,12 +99,14 @@ def test_a_monitor_bounds_a_label_free_method_until_its_chunk_is_complete():
 
 
 @settings(max_examples=8)
+@pytest.mark.parametrize("only_class", [None, 0, 1])
 @given(seed=SEEDS, missing=st.integers(0, 3), is_weighted=st.booleans())
-def test_a_threshold_curve_lies_within_what_the_labels_allow(seed, missing, is_weighted):
+def test_a_threshold_curve_lies_within_what_the_labels_allow(only_class, seed, missing, is_weighted):
     tracker, (X, y, scores) = fitted("binary").fresh(), draw(ROWS, seed)
+    y = y if only_class is None else np.full(ROWS, only_class)
     weights = np.random.default_rng(seed).lognormal(size=ROWS) if is_weighted else None
     tracker.label(tracker.add(X, scores, sample_weight=weights), range(missing, ROWS), y[missing:])
-    metrics = tracker.problem_.metrics(["accuracy", "f1", "precision", "mcc", "roc_auc", "brier"])
+    metrics = tracker.problem_.metrics(["accuracy", "f1", "precision", "recall", "mcc", "roc_auc", "brier"])
     curve = tracker.estimate(0).by_threshold(metrics, 6).table
     for threshold, found in curve.dropna().set_index("metric").groupby("threshold"):
         rows = Rows.of(scores, scores > threshold, weights)
