@@ -166,7 +166,8 @@ class Report:
     def describe(self, incident: Incident) -> str:
         names, worst = self.names, incident.worst
         first, last = incident.points[0].chunk, incident.points[-1].chunk
-        is_confirmed = any(point.realized_alert for point in incident.points)
+        confirmed = [point.chunk for point in incident.points if point.realized_alert]
+        is_confirmed = len(confirmed) == len(incident.points)
         kind = "Realized" if worst.is_realized else "Labels confirm that" if is_confirmed else "Estimated"
         subject = f"{kind} {worst.metric}{of_model(self.model_of(worst))}{in_segments([worst.segment])}"
         past = f"{worst.side} its limit"
@@ -174,6 +175,8 @@ class Report:
             past += f" in {len(incident.points):,} of the {length:,} {names.unit}s"
         when = names.during(first, last)
         values = describe_worst(incident.points, names)
+        if confirmed and not is_confirmed:
+            values += f" Labels confirm it only for {names.name(confirmed)}."
         if recovery := incident.recovery:
             return f"{subject} was {past} {when}. {values} It ended by {self._ended_by(recovery)}."
         if why := incident.why_unresolved:

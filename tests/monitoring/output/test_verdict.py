@@ -193,6 +193,12 @@ def test_a_drop_that_some_labels_confirm_is_not_called_estimated():
     assert found.describe(found.incidents[0]).startswith("Labels confirm that accuracy is below its limit")
 
 
+def test_labels_confirm_a_drop_only_where_they_reach():
+    found = report_of(series([OK, LOW, LOW], realized=[NAN, 0.72, NAN], labelled_rows=[0, 300, 0]))
+    text = found.describe(found.incidents[0])
+    assert text.startswith("Estimated accuracy") and text.endswith("only for 2024-02.")
+
+
 def test_a_week_that_is_too_small_is_named():
     found = report_of(series([OK, OK], segment="a"), series([OK, OK], segment="b", rows=[900, 5]))
     assert found.grounds.endswith("in 2024-02. Too few rows to judge: 2024-02 in segment 'b'.")
