@@ -64,7 +64,7 @@ def plan_for(people: pd.DataFrame, task: Task, size: int, folder: Path, *overrid
 
 
 def of_method(job: Job) -> tuple[float, float]:
-    """Some methods finish their work on the reference in their first estimate."""
+    """By the median, since some methods finish their work on the reference in the first estimate that needs it."""
     starts = []
     estimate = Adapter.estimate
 
@@ -74,7 +74,7 @@ def of_method(job: Job) -> tuple[float, float]:
 
     with patch.object(Adapter, "estimate", timed):
         total = seconds(job.work)
-    each_chunk = float(np.diff(starts)[1:].mean())
+    each_chunk = float(np.median(np.diff(starts)[1:]))
     return max(0, total - len(starts) * each_chunk), each_chunk
 
 
