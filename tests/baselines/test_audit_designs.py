@@ -85,6 +85,7 @@ def test_an_unknown_allocation_is_refused():
         audit(allocation="optimal")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("problem", WORLDS)
 def test_the_stratified_intervals_cover_under_concept_shift(problem):
     method = StratifiedAudit(problem=problem, diagnostics=False).fit(*draw(1000, 0, problem))
@@ -138,6 +139,7 @@ def active():
     return ActiveInference(["accuracy"], diagnostics=False).fit(*REFERENCE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rounds", ROUNDS)
 def test_active_inference_is_unbiased_however_its_labels_come(active, rounds):
     method, truth, estimates = active.fresh(), np.mean((SCORES > 0.5) == Labeller.y), []

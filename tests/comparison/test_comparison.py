@@ -75,6 +75,7 @@ def test_for_accuracy_only_disagreements_are_chosen_and_they_settle_it():
     assert not len(comparison.choose(10))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("problem", "times"), [("binary", 5), ("multiclass", 3), ("regression", 1.3)])
 def test_chosen_labels_are_worth_several_random_ones(problem, times):
     old, new, y = two_models(problem, noises=(0.5, 0.3))
@@ -90,6 +91,7 @@ def test_chosen_labels_are_worth_several_random_ones(problem, times):
     assert np.mean((np.array(random) - truth) ** 2) > times * np.mean((np.array(chosen) - truth) ** 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("problem", PROBLEMS)
 def test_looking_after_each_of_twenty_batches_seldom_parts_equal_models(problem):
     """Each row has a twin with the two scores swapped, so the models are exactly equal."""
@@ -103,6 +105,7 @@ def test_looking_after_each_of_twenty_batches_seldom_parts_equal_models(problem)
     assert wrong <= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("problem", PROBLEMS)
 def test_a_real_lead_is_found_from_either_side_with_about_the_labels_foretold(problem):
     old, new, y = two_models(problem, 6_000, noises=(1.5, 0.2))

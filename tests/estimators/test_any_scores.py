@@ -11,7 +11,7 @@ from pape.estimators.doubly_robust import Correction
 from pape.learners.tilts import ClassTilt
 from pape.metrics import Rows
 
-QUICK = [
+DISTORTIONS = [
     *(Distortion(2, scale) for scale in (0.3, 1, 10)),
     Distortion(2, offset=3),
     Distortion(2, 3, decimals=1),
@@ -20,8 +20,6 @@ QUICK = [
     Distortion(5, 10),
     Distortion(0, 10),
     Distortion(0, weights="sampled"),
-]
-SLOW = [
     *(Distortion(count, scale) for count in (3, 10, 20) for scale in (0.3, 1, 2, 10)),
     *(Distortion(count, 2, offset=2) for count in (3, 20)),
     *(Distortion(count, 3, decimals=2) for count in (3, 20)),
@@ -33,9 +31,8 @@ SLOW = [
 ]
 
 
-@pytest.mark.parametrize(
-    "distortion", [*QUICK, *(pytest.param(one, marks=pytest.mark.slow) for one in SLOW)], ids=str
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("distortion", DISTORTIONS, ids=str)
 def test_every_metric_s_error_is_at_most_a_fifth_more(distortion):
     """Of many references, since most of a method's own error is that of its reference."""
     seeds = range({0: 6, 2: 24}.get(distortion.n_classes, 12))

@@ -155,6 +155,7 @@ def test_a_bad_setting_is_refused_by_name(name, value):
         DoublyRobust(**{name: value}).fit(*draw(100))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [100, 1000, 5000])
 def test_without_shift_doubly_robust_is_no_worse_than_cbpe(size):
     reference, errors = draw(20_000), {CBPE: [], DoublyRobust: []}

@@ -172,6 +172,7 @@ def test_a_few_labels_check_an_interval_but_do_not_end_a_drop_that_only_labels_s
     assert [incident.state for incident in found.incidents] == ["unresolved"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("columns", "make"),
     [

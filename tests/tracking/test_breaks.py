@@ -25,6 +25,7 @@ def follow(fitted, problem, seed, shares):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("problem", WORLDS)
 def test_a_collapse_and_its_end_are_followed_far_better_than_as_drift(problem):
     shares = [0] * CALM + [1] * BROKEN + [0] * BROKEN

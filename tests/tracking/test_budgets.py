@@ -13,6 +13,7 @@ def width(tracker, metric):
     return found.upper - found.lower
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("problem", "metric"), [("binary", "accuracy"), ("multiclass", "accuracy"), ("regression", "mae")]
 )

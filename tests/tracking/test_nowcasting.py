@@ -59,6 +59,7 @@ def stream(count, first_seed=1, **settings):
     return [timed(SIZE, first_seed + number, number, **settings) for number in range(count)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("problem", ["binary", "multiclass"])
 def test_it_follows_a_concept_shift_long_before_labels_mature(problem):
     chunks = stream(4, problem=problem) + stream(10, problem=problem, x1_effect=1)[4:]

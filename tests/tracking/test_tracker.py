@@ -54,6 +54,7 @@ def test_without_drift_labels_do_no_harm(fitted, problem):
     assert few[2] >= 0.9
 
 
+@pytest.mark.slow
 def test_but_for_breaks_labels_narrow_the_interval(problem):
     fitted = Tracker(problem=problem, drift=DriftPrior(jump_probability=0)).fit(*draw(5000, 0, problem))
     none, few = (follow(fitted.fresh(), problem, budget, range(1, 41)).mean(axis=0) for budget in (0, 25))

@@ -54,6 +54,7 @@ def p_values(cases, loss, geometric=False):
     return np.array(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", DESIGNS)
 def test_equal_methods_are_called_different_about_five_percent_of_the_time(design):
     cases, loss = simulate(*DESIGNS[design], methods=2 * PAIRS)

@@ -176,6 +176,7 @@ def gaps_in_standard_errors(dataset, scores):
     return gaps.mean() / gaps.sem()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("problem", "family"), [*((problem, "trees") for problem in PROBLEMS), ("regression", "network")]
 )
