@@ -3,8 +3,7 @@
 python3.11 -m venv nannyml-env && nannyml-env/bin/pip install nannyml==0.13.1 statsmodels 'pandas<3'
 python benchmarks/against_nannyml.py nannyml-env/bin/python
 
-The binary rows are census records. The multiclass and regression ones are synthetic. The multiclass estimates differ by
-0.002, since NannyML's own test of the calibration leaves one class uncalibrated.
+The binary rows are census records. The multiclass and regression ones are synthetic.
 """
 
 import os
