@@ -82,15 +82,17 @@ class _Sweep:
         if not isinstance(metric, CellMetric):
             return bounds.of(metric, ends.min(), ends.max())
         weights, p = self._forecast.rows.weights, bounds.terms[:, 0]
-        labelled, unlabelled, expected = (
-            _cells(self._running(w * y), self._running(w * (1 - y)), passed)
-            for w, y in [(weights * ~bounds.unknown, p), (weights * bounds.unknown, 1), (weights, p)]
+        labelled, expected = (
+            _cells(self._running(w * p), self._running(w * (1 - p)), passed)
+            for w in (weights * ~bounds.unknown, weights)
         )
+        unlabelled = self._running(weights * bounds.unknown)
         # A function of the cells peaks where the unlabelled rows on each side of the threshold are of one class.
         # If it is undefined there, as MCC is without a positive, it peaks where the lightest of them differs.
         own = np.where(bounds.unknown & (weights > 0), weights, np.inf)[self._order]
-        flagged = _splits(unlabelled.tp, np.minimum.accumulate(np.append(np.inf, own[::-1]))[::-1][passed])
-        rest = _splits(unlabelled.fn, np.minimum.accumulate(np.append(np.inf, own))[passed])
+        below, above = (np.minimum.accumulate(np.append(np.inf, each)) for each in (own, own[::-1]))
+        flagged = _splits(unlabelled[-1] - unlabelled[passed], above[len(own) - passed])
+        rest = _splits(unlabelled[passed], below[passed])
         corners = [Cells(*np.add(labelled, [*one, *other])) for one, other in product(flagged, rest)]
         values = np.array([metric.of_cells(cells) for cells in corners])
         # A custom metric may peak between the corners, so where all are defined they do not rule the forecast out.
