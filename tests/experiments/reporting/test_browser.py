@@ -10,6 +10,8 @@ from made_up_runs import made_up_run
 from pape.experiments.reporting import Run, write_report
 from pape.experiments.reporting.figures.plotting import style_of
 
+pytestmark = pytest.mark.slow
+
 REFERENCE = Path(__file__).parents[3] / "results/reference"
 RUNS = ["quick", "labels"]  # the one has the paper's claims, and the other the longest tables
 AS_SHOWN = """(image, colours) => colours.map(colour => {

@@ -62,6 +62,7 @@ def curve(run, key, method):
     return dict(zip(rows["value"] + " " + rows["where"], rows["nmae"], strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("key", "values", "others", "method"),
     [

@@ -48,7 +48,8 @@ def check_outputs_agree(history, update, folder):
     return summary
 
 
-@pytest.mark.parametrize("fixture", ["empty_history", pytest.param("empty_tracked", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("fixture", ["empty_history", "empty_tracked"])
 def test_every_output_agrees_after_every_arrival(fixture, request):
     empty = request.getfixturevalue(fixture)
 

@@ -12,6 +12,8 @@ import pape
 from pape.base.notices import NoticeKind
 from pape.estimators.result import CANNOT_TELL
 
+pytestmark = pytest.mark.slow
+
 ODD = "<img src=x onerror=alert(1)> 東京 " + "W" * 80
 LAYOUT = """() => {
   const texts = [...document.querySelectorAll('body *')]
