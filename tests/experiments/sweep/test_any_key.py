@@ -93,6 +93,7 @@ def test_each_point_of_a_curve_is_its_own_runs_error(sweep, small, key, values, 
     assert merged.estimates["method"].str.startswith(method).sum() == given
 
 
+@pytest.mark.slow
 def test_two_keys_give_a_curve_for_each_value_of_the_other_even_in_a_second_merge(sweep, capsys):
     runs = sweep(TEMPERED, "model.Tempered.T=1,3", "chunks.sizes=100,250")
     advice = shlex.split(capsys.readouterr().out.splitlines()[-1].partition("pape-report ")[2])

@@ -41,10 +41,7 @@ def test_no_overlay_is_left_out():
 
 @pytest.mark.parametrize(
     "name",
-    [
-        pytest.param(name, marks=[] if name in ("labels", "streams", "table") else pytest.mark.slow)
-        for name in SMALL
-    ],
+    [pytest.param(name, marks=[] if name == "table" else pytest.mark.slow) for name in SMALL],
 )
 def test_an_experiment_leaves_its_estimates_tables_and_figures(name, folder, request):
     overrides = [f"experiment={name}", *CHEAP, *SMALL[name]]

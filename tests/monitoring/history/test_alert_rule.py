@@ -37,9 +37,7 @@ def empty(tmp_path_factory):
     return histories
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(3), *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 18))]
-)
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 18))])
 def test_each_drop_is_told_by_the_first_update_that_could_know_it_and_by_no_other(empty, seed, tmp_path):
     rng = np.random.default_rng(seed)
     unit, days = list(CALENDARS.values())[seed % 3]

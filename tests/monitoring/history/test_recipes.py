@@ -53,6 +53,7 @@ def test_the_example_of_nowcasting(tmp_path):
     assert len(pd.read_csv(tmp_path / "to_label.csv")) > 0
 
 
+@pytest.mark.slow
 def test_the_page_on_retraining(tmp_path):
     page = (DOCS / "retraining.md").read_text(encoding="utf-8")
     printed = run(tmp_path, re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL))
