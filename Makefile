@@ -10,7 +10,9 @@ unexport PYTHONDONTWRITEBYTECODE
 run: .venv/.installed
 	$(BIN)/python run.py experiment=quick
 
-test: lint pytest
+# Side by side, since mypy alone would leave a core idle.
+test: setup
+	$(MAKE) --jobs=2 lint pytest
 
 setup: .venv/.installed-for-tests
 
